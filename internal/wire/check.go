@@ -1,0 +1,148 @@
+package wire
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
+	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
+)
+
+// CheckID refuses an id that is empty, too long or not text.
+func CheckID(field, id string) error {
+	if id == "" {
+		return Invalid(field, "must not be empty")
+	}
+	return CheckText(field, id, MaxIDBytes)
+}
+
+// CheckText refuses text that is too long or not UTF-8.
+func CheckText(field, text string, most int) error {
+	if len(text) > most {
+		return Invalid(field, "is %d bytes long; the limit is %d", len(text), most)
+	}
+	if !utf8.ValidString(text) {
+		return Invalid(field, "is not valid UTF-8")
+	}
+	return nil
+}
+
+// CheckEnqueue applies every check that needs no knowledge of the mode.
+func CheckEnqueue(req *musterv1.EnqueueRequest) error {
+	if err := cmp.Or(
+		CheckID("ticketId", req.GetTicketId()),
+		CheckID("mode", req.GetMode()),
+		CheckText("region", req.GetRegion(), MaxIDBytes),
+		CheckText("build", req.GetBuild(), MaxIDBytes),
+		checkLatency(req.GetLatency()),
+	); err != nil {
+		return err
+	}
+	if n := len(req.Players); n == 0 || n > MaxMatchPlayers {
+		return Invalid("players", "has %d players; a ticket holds 1 to %d", n, MaxMatchPlayers)
+	}
+	shared, err := attributeBytes(req.Attributes, 0)
+	if err != nil {
+		return err
+	}
+	for i := range req.Players {
+		if err := checkPlayer(req.Players, i, shared); err != nil {
+			return Errorf(wirev1.Fault_FAULT_INVALID, "players[%d].%v", i, err)
+		}
+	}
+	if size := req.SizeVT(); size > MaxTicketBytes {
+		return Invalid("players", "the ticket is %d bytes; the limit is %d", size, MaxTicketBytes)
+	}
+	return nil
+}
+
+func checkPlayer(party []*musterv1.Player, i, sharedBytes int) error {
+	player := party[i]
+	if err := CheckID("id", player.GetId()); err != nil {
+		return err
+	}
+	for _, earlier := range party[:i] {
+		if earlier.Id == player.Id {
+			return Invalid("id", "%q is in the party twice", player.Id)
+		}
+	}
+	if !(math.Abs(player.Rating) <= MaxRating) {
+		return Invalid("rating", "must be a finite number between %g and %g, not %g", -MaxRating, MaxRating, player.Rating)
+	}
+	_, err := attributeBytes(player.Attributes, sharedBytes)
+	return err
+}
+
+func checkLatency(pings map[string]float64) error {
+	if len(pings) > MaxRegions {
+		return Invalid("latency", "names %d regions; the limit is %d", len(pings), MaxRegions)
+	}
+	for region, ping := range pings {
+		if err := CheckID("latency", region); err != nil {
+			return err
+		}
+		if !(ping >= 0) || math.IsInf(ping, 0) {
+			return Invalid(fmt.Sprintf("latency[%q]", region), "must be a finite number of milliseconds, not %g", ping)
+		}
+	}
+	return nil
+}
+
+// attributeBytes adds the attributes' size to used, and refuses a total over the limit.
+func attributeBytes(attributes map[string]*structpb.Value, used int) (int, error) {
+	for name, value := range attributes {
+		if err := CheckID("attributes", name); err != nil {
+			return 0, err
+		}
+		if used += len(name) + proto.Size(value); used > MaxAttributeBytes {
+			return 0, Invalid("attributes", "take more than the limit of %d bytes a player", MaxAttributeBytes)
+		}
+	}
+	return used, nil
+}
+
+// CheckRegister refuses a registration that no coordinator would take.
+func CheckRegister(reg *wirev1.Register) error {
+	if err := cmp.Or(
+		CheckText("address", reg.Address, MaxAddressBytes),
+		CheckText("region", reg.Region, MaxIDBytes),
+		CheckText("build", reg.Build, MaxIDBytes),
+	); err != nil {
+		return err
+	}
+	field, most := "capacity", MaxCapacity
+	if reg.Role == wirev1.Role_ROLE_ARENA {
+		field, most = "slots", MaxSlots
+	}
+	if reg.Capacity < 0 || int(reg.Capacity) > most {
+		return Invalid(field, "must be between 0 and %d, not %d", most, reg.Capacity)
+	}
+	return cmp.Or(checkIDs("modes", reg.Modes, MaxModes), checkIDs("running", reg.Running, MaxSlots))
+}
+
+func checkIDs(field string, ids []string, most int) error {
+	if len(ids) > most {
+		return Invalid(field, "has %d entries; the limit is %d", len(ids), most)
+	}
+	for _, id := range ids {
+		if err := CheckID(field, id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// AccessCode joins a route's id and a seat's secret. The id lets any coordinator find the seat.
+func AccessCode(route, secret string) string { return route + "." + secret }
+
+// SplitAccessCode reverses AccessCode.
+func SplitAccessCode(code string) (route, secret string) {
+	route, secret, _ = strings.Cut(code, ".")
+	return route, secret
+}
