@@ -1,0 +1,170 @@
+// Package lifecycle is the state machine. It is pure: a Step takes records and the time, and leaves
+// changed records and a list of effects.
+//
+//	event                 ticket                     match                   the server's hold
+//	Enqueue               -> QUEUED
+//	Cancel, Expire        QUEUED -> final
+//	Claim                 QUEUED -> MATCHED          -> CLAIMED
+//	Assign                                           CLAIMED -> GATHERING    -> RESERVED
+//	Cancel, Dissolve      -> CANCELLED or RETURNED   CLAIMED -> ABORTED
+//	Admit                 (reads as ARRIVED)         a seat arrives
+//	Travel, Tend          -> RETURNED or FAILED      a seat is revoked
+//	(no seat is expected)                            -> ASSEMBLED
+//	Resume                RETURNED -> QUEUED or FAILED
+//	Start                                                                    -> RUNNING
+//	End                   -> RETURNED if expected    expected seats revoked  -> OVER
+//	Abort, Tend           -> RETURNED if expected    -> ABORTED              -> OVER
+//	Release                                                                  OVER -> gone
+//
+// Any event may be repeated, delayed or overtaken. Each race has one record that both sides write:
+// the player's between two tickets, the ticket's between Cancel and Claim, the match's between Admit
+// and a revocation, and the server's between two matches that want one slot.
+package lifecycle
+
+import (
+	"time"
+
+	"github.com/mustermm/muster/coordinator/record"
+	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+)
+
+// Short names for the states in the table above.
+const (
+	queued    = storev1.TicketPhase_TICKET_PHASE_QUEUED
+	matched   = storev1.TicketPhase_TICKET_PHASE_MATCHED
+	returned  = storev1.TicketPhase_TICKET_PHASE_RETURNED
+	cancelled = storev1.TicketPhase_TICKET_PHASE_CANCELLED
+	expired   = storev1.TicketPhase_TICKET_PHASE_EXPIRED
+	failed    = storev1.TicketPhase_TICKET_PHASE_FAILED
+
+	claimed   = storev1.MatchPhase_MATCH_PHASE_CLAIMED
+	gathering = storev1.MatchPhase_MATCH_PHASE_GATHERING
+	assembled = storev1.MatchPhase_MATCH_PHASE_ASSEMBLED
+	aborted   = storev1.MatchPhase_MATCH_PHASE_ABORTED
+
+	reserved = storev1.HoldState_HOLD_STATE_RESERVED
+	running  = storev1.HoldState_HOLD_STATE_RUNNING
+	over     = storev1.HoldState_HOLD_STATE_OVER
+)
+
+const (
+	// grace gives whoever keeps a timer the first go at it, before any reader settles what is overdue.
+	grace = 2 * time.Second
+	// resumeMargin is how long a lobby has to answer for a returned ticket, once its last order has run out.
+	resumeMargin = 15 * time.Second
+	// leastRetry is the least time that a ticket gets when it is queued again, unless its mode gives less.
+	leastRetry = 30 * time.Second
+	// moveLinger keeps a move's seats until the lobby's heartbeat counts the players itself.
+	moveLinger = 5 * time.Second
+	// AbandonAfter is how long a running match outlives its silent server, which may only be cut off.
+	AbandonAfter = 10 * time.Minute
+)
+
+// Policy is the part of a mode that the state machine needs.
+type Policy struct {
+	TicketTTL      time.Duration
+	ReserveTimeout time.Duration
+	ArrivalTimeout time.Duration
+	LoadTimeout    time.Duration
+	StartTimeout   time.Duration
+	MaxRequeues    int
+}
+
+// Longest is how long a live ticket that no hold covers can go without being written.
+func (p Policy) Longest() time.Duration {
+	return max(p.TicketTTL, p.ReserveTimeout, p.ArrivalTimeout+resumeMargin) + grace
+}
+
+// Env is what a Step needs besides records.
+type Env interface {
+	// Policy falls back to the defaults for a move, and for a mode that has been removed.
+	Policy(mode string) Policy
+	// Config is the version of the configuration in use.
+	Config() uint64
+	// Refuses says why the configuration in use has no place for a ticket, if it has none.
+	Refuses(*storev1.Ticket) error
+	// Secret returns an unguessable text.
+	Secret() string
+}
+
+// EffectKind says what to do once a Step is committed.
+type EffectKind uint8
+
+// The effects.
+const (
+	// Post asks that the ticket be in its work queue.
+	Post EffectKind = iota + 1
+	// Retire says that the ticket's queue message, for this attempt, is no longer needed.
+	Retire
+	// HintTicket tells the server to look at the ticket.
+	HintTicket
+	// HintMatch tells the server to look at the match.
+	HintMatch
+)
+
+// Effect is about the ticket or match ID of a Server.
+type Effect struct {
+	Kind    EffectKind
+	Attempt uint32
+	Server  string
+	ID      string
+}
+
+// Step applies one event.
+type Step struct {
+	Tx      record.Tx
+	Env     Env
+	Now     int64
+	Effects []Effect
+}
+
+func (s *Step) emit(kind EffectKind, key record.Key, attempt uint32) {
+	s.Effects = append(s.Effects, Effect{Kind: kind, Server: key.Lobby, ID: key.ID, Attempt: attempt})
+}
+
+func (s *Step) hintMatch(id string, m *storev1.Match) {
+	if m.Server != "" && !isMove(m) {
+		s.Effects = append(s.Effects, Effect{Kind: HintMatch, Server: m.Server, ID: id})
+	}
+}
+
+func (s *Step) after(d time.Duration) int64 { return s.Now + d.Milliseconds() }
+
+func (s *Step) overdue(deadline int64) bool { return s.Now > deadline+grace.Milliseconds() }
+
+func (s *Step) ticket(key record.Key) *storev1.Ticket { return record.Get[*storev1.Ticket](s.Tx, key) }
+
+func (s *Step) match(id string) *storev1.Match {
+	return record.Get[*storev1.Match](s.Tx, record.MatchKey(id))
+}
+
+func (s *Step) server(id string) *storev1.Server {
+	return record.Get[*storev1.Server](s.Tx, record.ServerKey(id))
+}
+
+// matchOf returns the match of a MATCHED ticket. Nil means that it is long over and the ticket arrived.
+func (s *Step) matchOf(t *storev1.Ticket) *storev1.Match {
+	m := s.match(t.Match)
+	if m == nil {
+		s.Tx.Confirm(record.MatchKey(t.Match))
+	}
+	return m
+}
+
+func (s *Step) editTicket(key record.Key) *storev1.Ticket {
+	t := s.Tx.Edit(key).(*storev1.Ticket)
+	t.Version++
+	return t
+}
+
+func (s *Step) editMatch(id string) *storev1.Match {
+	m := s.Tx.Edit(record.MatchKey(id)).(*storev1.Match)
+	m.Version++
+	return m
+}
+
+func (s *Step) editServer(id string) *storev1.Server {
+	server := s.Tx.Edit(record.ServerKey(id)).(*storev1.Server)
+	server.Written = s.Now
+	return server
+}

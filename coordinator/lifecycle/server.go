@@ -1,0 +1,72 @@
+package lifecycle
+
+import (
+	"github.com/mustermm/muster/coordinator/record"
+	"github.com/mustermm/muster/internal/wire"
+	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
+)
+
+// Caller checks that a call comes from the run of an agent that holds the server's registration.
+func (s *Step) Caller(id string, instance uint64) (wirev1.Role, error) {
+	return CheckCaller(s.server(id), id, instance)
+}
+
+// CheckCaller is Caller for a record that is at hand.
+func CheckCaller(server *storev1.Server, id string, instance uint64) (wirev1.Role, error) {
+	switch {
+	case server != nil && server.Instance != instance:
+		return 0, superseded(id)
+	case server == nil || server.GoneAt != 0:
+		return 0, wire.Errorf(wirev1.Fault_FAULT_UNREGISTERED, "server %q is not registered", id)
+	}
+	return server.Role, nil
+}
+
+func superseded(id string) error {
+	return wire.Errorf(wirev1.Fault_FAULT_SUPERSEDED, "another agent has registered as server %q", id)
+}
+
+// Register adds a server or changes it. Its holds stay.
+func (s *Step) Register(id string, instance uint64, reg *wirev1.Register) error {
+	if old := s.server(id); old != nil {
+		if old.Instance != instance && !reg.First {
+			return superseded(id)
+		}
+		if old.Role != reg.Role && (old.GoneAt == 0 || len(old.Holds) > 0) {
+			return wire.Invalid("id", "%q is in use by a server of the other kind", id)
+		}
+	}
+	server := s.editServer(id)
+	server.Role, server.Instance, server.GoneAt = reg.Role, instance, 0
+	server.Address, server.Region, server.Build = reg.Address, reg.Region, reg.Build
+	server.Capacity, server.Modes = reg.Capacity, reg.Modes
+	for _, match := range reg.Running {
+		if reg.Role == wirev1.Role_ROLE_ARENA && holdOf(server, match) == nil && len(server.Holds) < wire.MaxSlots {
+			server.Holds = append(server.Holds, &storev1.Hold{Match: match, State: running, Written: s.Now})
+		}
+	}
+	return nil
+}
+
+// Leave takes a server out of the fleet, at its agent's wish or for its silence. Its holds fall due,
+// and its tickets lapse as they are next looked at.
+func (s *Step) Leave(id string, instance uint64, gameLost bool) {
+	if old := s.server(id); old.GetInstance() != instance || old.GetGoneAt() != 0 && !gameLost || old == nil {
+		return
+	}
+	server := s.editServer(id)
+	server.GoneAt = s.Now
+	for _, hold := range server.Holds {
+		hold.Due, hold.Lost = s.Now, hold.Lost || gameLost
+	}
+}
+
+// gone reports whether a server has left. Tickets end on the answer, so a yes is confirmed.
+func (s *Step) gone(id string) bool {
+	if server := s.server(id); server != nil && server.GoneAt == 0 {
+		return false
+	}
+	s.Tx.Confirm(record.ServerKey(id))
+	return true
+}

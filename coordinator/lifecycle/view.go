@@ -1,0 +1,150 @@
+package lifecycle
+
+import (
+	"math"
+
+	"github.com/mustermm/muster/coordinator/record"
+	"github.com/mustermm/muster/internal/wire"
+	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
+	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
+)
+
+var stateOfPhase = [...]musterv1.TicketState{
+	queued:    musterv1.TicketState_TICKET_STATE_QUEUED,
+	returned:  musterv1.TicketState_TICKET_STATE_QUEUED,
+	matched:   musterv1.TicketState_TICKET_STATE_ARRIVED, // unless its match says otherwise
+	cancelled: musterv1.TicketState_TICKET_STATE_CANCELLED,
+	expired:   musterv1.TicketState_TICKET_STATE_EXPIRED,
+	failed:    musterv1.TicketState_TICKET_STATE_FAILED,
+}
+
+// TicketView is a ticket as its own lobby may see it, access codes included.
+// It is nil if there is no such ticket, or if the ticket's record is older than its match's.
+func TicketView(r record.Reader, key record.Key, now int64) *wirev1.TicketView {
+	t := record.Get[*storev1.Ticket](r, key)
+	if t == nil {
+		return nil
+	}
+	until := t.LeftAt
+	if t.Phase == queued || t.Phase == returned {
+		until = now
+	}
+	ticket := &musterv1.Ticket{
+		Id: key.ID, State: stateOfPhase[t.Phase], Mode: t.Request.GetMode(), MatchId: t.Match,
+		Reason: t.Reason, Detail: t.Detail, Requeues: int32(t.Requeues),
+		WaitSeconds: float64(max(0, until-t.Since)) / 1000,
+		PlayerIds:   make([]string, len(t.Request.GetPlayers())),
+	}
+	for i, player := range t.Request.GetPlayers() {
+		ticket.PlayerIds[i] = player.Id
+	}
+	view := &wirev1.TicketView{Ticket: ticket, Version: uint64(t.Version) << 32, Attempt: t.Attempt, Returned: t.Phase == returned}
+	if t.Phase != matched {
+		return view
+	}
+
+	m := record.Get[*storev1.Match](r, record.MatchKey(t.Match))
+	if m == nil {
+		view.Version |= math.MaxUint32
+		return view
+	}
+	view.Version |= uint64(m.Version)
+	switch party := partyOf(m, key); {
+	case m.Phase == claimed:
+		ticket.State = musterv1.TicketState_TICKET_STATE_CLAIMED
+	case fateOf(party) == travelling:
+		ticket.State, view.Route = musterv1.TicketState_TICKET_STATE_ASSIGNED, route(t.Match, m, now, party)
+	case fateOf(party) == lostSeats:
+		return nil
+	}
+	return view
+}
+
+// MoveRoute is a move as its source may see it.
+func MoveRoute(r record.Reader, id string, now int64) *wirev1.Route {
+	m := record.Get[*storev1.Match](r, record.MatchKey(id))
+	return route(id, m, now, m.Parties...)
+}
+
+func route(id string, m *storev1.Match, now int64, parties ...*storev1.Party) *wirev1.Route {
+	r := &wirev1.Route{Id: id, Server: m.Server, Address: m.Address}
+	for _, party := range parties {
+		for _, seat := range party.Seats {
+			if seat.State != expected {
+				continue
+			}
+			if remaining := max(0, seat.Deadline-now); r.Players == nil || remaining < r.RemainingMs {
+				r.RemainingMs = remaining
+			}
+			r.Players = append(r.Players, &musterv1.Traveller{Id: seat.Player.Id, AccessCode: wire.AccessCode(id, seat.Secret)})
+		}
+	}
+	return r
+}
+
+// MatchView is a match as its arena may see it. It holds no access code.
+func MatchView(r record.Reader, server, id string, roster bool) *wirev1.MatchView {
+	m := record.Get[*storev1.Match](r, record.MatchKey(id))
+	hold := holdOf(record.Get[*storev1.Server](r, record.ServerKey(server)), id)
+	// A hold only moves forward, so its progress can share a number with the match's version.
+	progress := uint64(over) + 1
+	if hold != nil {
+		progress = uint64(hold.State)
+	}
+	view := &wirev1.MatchView{
+		Id: id, Version: uint64(m.GetVersion())<<3 | progress,
+		State: matchState(m, hold), Reason: m.GetReason(), SlotHeld: hold != nil,
+	}
+	if m == nil {
+		view.Version |= math.MaxUint32 << 3
+	}
+	if roster {
+		view.Roster = &musterv1.Match{
+			Id: id, State: view.State, Reason: view.Reason,
+			Mode: m.GetMode(), Region: m.GetRegion(), Attributes: m.GetAttributes(),
+		}
+	}
+	for i, party := range m.GetParties() {
+		for _, seat := range party.Seats {
+			if seat.State == revoked {
+				view.Revoked = append(view.Revoked, &musterv1.SeatRevoked{MatchId: id, PlayerId: seat.Player.Id, Reason: seat.Reason})
+			}
+			if roster {
+				view.Roster.Seats = append(view.Roster.Seats, &musterv1.Seat{
+					Player: seat.Player, Team: party.Team, Party: int32(i + 1), TicketId: party.Ticket,
+					Role: seat.Role, State: seat.State, Reason: seat.Reason, Lobby: party.Source,
+				})
+			}
+		}
+	}
+	return view
+}
+
+func matchState(m *storev1.Match, hold *storev1.Hold) musterv1.MatchState {
+	switch {
+	case m.GetPhase() == claimed:
+		return musterv1.MatchState_MATCH_STATE_CLAIMED
+	case m.GetPhase() == aborted:
+		return musterv1.MatchState_MATCH_STATE_ABORTED
+	case !playable(hold):
+		return musterv1.MatchState_MATCH_STATE_ENDED
+	case hold.State == running:
+		return musterv1.MatchState_MATCH_STATE_RUNNING
+	case m.GetPhase() == assembled:
+		return musterv1.MatchState_MATCH_STATE_ASSEMBLED
+	default:
+		return musterv1.MatchState_MATCH_STATE_GATHERING
+	}
+}
+
+// ServerView lists the matches that hold a slot in an arena.
+func ServerView(r record.Reader, id string) *wirev1.ServerView {
+	view := &wirev1.ServerView{}
+	if server := record.Get[*storev1.Server](r, record.ServerKey(id)); server.GetRole() == wirev1.Role_ROLE_ARENA {
+		for _, hold := range server.Holds {
+			view.MatchIds = append(view.MatchIds, hold.Match)
+		}
+	}
+	return view
+}
