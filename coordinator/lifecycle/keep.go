@@ -21,7 +21,7 @@ func (s *Step) KeepMatch(server, id string, before int64) {
 		return
 	}
 	holdOf(s.editServer(server), id).Written = s.Now
-	if m := s.match(id); m == nil {
+	if s.placed(server, id) == nil {
 		s.Tx.Confirm(record.MatchKey(id))
 	} else {
 		s.rewriteTickets(id, s.editMatch(id), hold.State == reserved)

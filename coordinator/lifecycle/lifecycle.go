@@ -79,8 +79,8 @@ func (p Policy) Longest() time.Duration {
 type Env interface {
 	// Policy falls back to the defaults for a move, and for a mode that has been removed.
 	Policy(mode string) Policy
-	// Config is the version of the configuration in use.
-	Config() uint64
+	// Version is that of the configuration in use.
+	Version() uint64
 	// Refuses says why the configuration in use has no place for a ticket, if it has none.
 	Refuses(*storev1.Ticket) error
 	// Secret returns an unguessable text.

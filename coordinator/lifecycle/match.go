@@ -94,7 +94,7 @@ func (s *Step) LookMatch(server, id string) error {
 // Tend acts on whatever is due for a hold: a lost server, seats past their deadline, a match that
 // was never started.
 func (s *Step) Tend(serverID, id string) {
-	server, m := s.server(serverID), s.match(id)
+	server, m := s.server(serverID), s.placed(serverID, id)
 	hold := holdOf(server, id)
 	if hold == nil {
 		s.Tx.Confirm(record.ServerKey(serverID))
@@ -112,7 +112,9 @@ func (s *Step) Tend(serverID, id string) {
 		return
 	}
 
-	late := func(_ *storev1.Party, seat *storev1.Seat) bool { return seat.State == expected && s.Now >= seat.Deadline }
+	late := func(_ *storev1.Party, seat *storev1.Seat) bool {
+		return seat.State == expected && s.Now >= seat.Deadline
+	}
 	switch {
 	case anySeat(m, late):
 		m = s.editMatch(id)
@@ -126,7 +128,7 @@ func (s *Step) Tend(serverID, id string) {
 	}
 
 	if hold = holdOf(s.server(serverID), id); hold != nil {
-		due := nextDue(s.match(id), hold)
+		due := nextDue(s.placed(serverID, id), hold)
 		if server.GoneAt != 0 && (due == 0 || abandonAt < due) {
 			due = abandonAt
 		}
@@ -165,6 +167,14 @@ func (s *Step) own(server, id string) (*storev1.Match, *storev1.Hold, error) {
 		return nil, nil, wire.Errorf(wirev1.Fault_FAULT_NOT_FOUND, "matchId: this server has no match %q", id)
 	}
 	return m, hold, nil
+}
+
+// placed returns a match only if it is on this server. A server can register a hold under any name.
+func (s *Step) placed(server, id string) *storev1.Match {
+	if m := s.match(id); m.GetServer() == server {
+		return m
+	}
+	return nil
 }
 
 func wrongState(id, why string) error {

@@ -7,20 +7,18 @@ import (
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
 
-// Caller checks that a call comes from the run of an agent that holds the server's registration.
-func (s *Step) Caller(id string, instance uint64) (wirev1.Role, error) {
-	return CheckCaller(s.server(id), id, instance)
-}
-
-// CheckCaller is Caller for a record that is at hand.
-func CheckCaller(server *storev1.Server, id string, instance uint64) (wirev1.Role, error) {
-	switch {
+// CheckCaller checks that a call comes from the run of an agent that holds the server's registration,
+// and that the server has the role, if one is given.
+func CheckCaller(r record.Reader, id string, instance uint64, role wirev1.Role) error {
+	switch server := record.Get[*storev1.Server](r, record.ServerKey(id)); {
 	case server != nil && server.Instance != instance:
-		return 0, superseded(id)
+		return superseded(id)
 	case server == nil || server.GoneAt != 0:
-		return 0, wire.Errorf(wirev1.Fault_FAULT_UNREGISTERED, "server %q is not registered", id)
+		return wire.Errorf(wirev1.Fault_FAULT_UNREGISTERED, "server %q is not registered", id)
+	case role != wirev1.Role_ROLE_UNSPECIFIED && role != server.Role:
+		return wire.Errorf(wirev1.Fault_FAULT_DENIED, "server %q is not the kind of server that may do this", id)
 	}
-	return server.Role, nil
+	return nil
 }
 
 func superseded(id string) error {

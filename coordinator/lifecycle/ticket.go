@@ -45,7 +45,7 @@ func (s *Step) Enqueue(lobby string, req *musterv1.EnqueueRequest, refusal error
 	}
 
 	t := s.editTicket(key)
-	t.Request, t.Phase, t.Config = req, queued, s.Env.Config()
+	t.Request, t.Phase, t.Config = req, queued, s.Env.Version()
 	t.Since, t.Deadline = s.Now-waited, s.after(s.Env.Policy(req.Mode).TicketTTL)
 	s.writePlayers(key, t)
 	s.emit(Post, key, t.Attempt)
@@ -119,12 +119,24 @@ func (s *Step) Look(key record.Key, repost bool) {
 			s.Dissolve(t.Match)
 		case m.GetPhase() == gathering && s.overdue(nextSeatDeadline(m)):
 			s.Tend(m.Server, t.Match)
-		case m != nil && fateOf(partyOf(m, key)) == lostSeats:
-			// The step that took those seats rewrote the ticket, so this copy is old.
-			s.Tx.Confirm(key)
 		}
 	default:
 	}
+}
+
+// Show reads what TicketView will need.
+func (s *Step) Show(key record.Key) error {
+	t := s.ticket(key)
+	if t == nil {
+		return wire.Errorf(wirev1.Fault_FAULT_NOT_FOUND, "ticketId: this lobby has no ticket %q; one that has ended is kept for a few minutes", key.ID)
+	}
+	if t.Phase == matched {
+		// The step that takes a party's seats rewrites its ticket, so this copy would be old.
+		if m := s.matchOf(t); m != nil && fateOf(partyOf(m, key)) == lostSeats {
+			s.Tx.Confirm(key)
+		}
+	}
+	return nil
 }
 
 // ending is a final phase and its cause.
@@ -149,7 +161,7 @@ func (s *Step) lapse(key record.Key, t *storev1.Ticket) *ending {
 		return &ending{failed, t.Reason, "not queued again, because its lobby did not answer"}
 	}
 	// A coordinator that is behind the ticket's configuration has no say.
-	if t.Config < s.Env.Config() {
+	if t.Config < s.Env.Version() {
 		if err := s.Env.Refuses(t); err != nil {
 			return &ending{failed, musterv1.Reason_REASON_RULES_CHANGED, err.Error()}
 		}

@@ -148,3 +148,10 @@ func ServerView(r record.Reader, id string) *wirev1.ServerView {
 	}
 	return view
 }
+
+// InQueue reports whether a ticket needs its queue message: it is waiting, or its match has no
+// server, and so no hold to find it by after a crash.
+func InQueue(r record.Reader, t *storev1.Ticket) bool {
+	return t.GetPhase() == queued ||
+		t.GetPhase() == matched && record.Get[*storev1.Match](r, record.MatchKey(t.Match)).GetPhase() == claimed
+}

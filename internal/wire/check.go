@@ -94,13 +94,16 @@ func checkLatency(pings map[string]float64) error {
 	return nil
 }
 
+// entryOverhead is the most that protobuf spends on framing one attribute.
+const entryOverhead = 9
+
 // attributeBytes adds the attributes' size to used, and refuses a total over the limit.
 func attributeBytes(attributes map[string]*structpb.Value, used int) (int, error) {
 	for name, value := range attributes {
 		if err := CheckID("attributes", name); err != nil {
 			return 0, err
 		}
-		if used += len(name) + proto.Size(value); used > MaxAttributeBytes {
+		if used += len(name) + proto.Size(value) + entryOverhead; used > MaxAttributeBytes {
 			return 0, Invalid("attributes", "take more than the limit of %d bytes a player", MaxAttributeBytes)
 		}
 	}

@@ -26,12 +26,11 @@ const (
 // Sent to every coordinator after a commit.
 type News struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
-	From    string                 `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
-	Servers []*ServerChange        `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
+	Servers []*ServerChange        `protobuf:"bytes,1,rep,name=servers,proto3" json:"servers,omitempty"`
 	// Tickets that left the queue of another coordinator.
-	Dequeued []*v1.Queued `protobuf:"bytes,3,rep,name=dequeued,proto3" json:"dequeued,omitempty"`
+	Dequeued []*v1.Queued `protobuf:"bytes,2,rep,name=dequeued,proto3" json:"dequeued,omitempty"`
 	// The leases or the configuration changed.
-	ClusterChanged bool `protobuf:"varint,4,opt,name=cluster_changed,json=clusterChanged,proto3" json:"cluster_changed,omitempty"`
+	ClusterChanged bool `protobuf:"varint,3,opt,name=cluster_changed,json=clusterChanged,proto3" json:"cluster_changed,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -64,13 +63,6 @@ func (x *News) ProtoReflect() protoreflect.Message {
 // Deprecated: Use News.ProtoReflect.Descriptor instead.
 func (*News) Descriptor() ([]byte, []int) {
 	return file_muster_peer_v1_peer_proto_rawDescGZIP(), []int{0}
-}
-
-func (x *News) GetFrom() string {
-	if x != nil {
-		return x.From
-	}
-	return ""
 }
 
 func (x *News) GetServers() []*ServerChange {
@@ -248,12 +240,11 @@ var File_muster_peer_v1_peer_proto protoreflect.FileDescriptor
 
 const file_muster_peer_v1_peer_proto_rawDesc = "" +
 	"\n" +
-	"\x19muster/peer/v1/peer.proto\x12\x0emuster.peer.v1\x1a\x1dmuster/store/v1/records.proto\x1a\x16muster/v1/ticket.proto\"\xb0\x01\n" +
-	"\x04News\x12\x12\n" +
-	"\x04from\x18\x01 \x01(\tR\x04from\x126\n" +
-	"\aservers\x18\x02 \x03(\v2\x1c.muster.peer.v1.ServerChangeR\aservers\x123\n" +
-	"\bdequeued\x18\x03 \x03(\v2\x17.muster.store.v1.QueuedR\bdequeued\x12'\n" +
-	"\x0fcluster_changed\x18\x04 \x01(\bR\x0eclusterChanged\"k\n" +
+	"\x19muster/peer/v1/peer.proto\x12\x0emuster.peer.v1\x1a\x1dmuster/store/v1/records.proto\x1a\x16muster/v1/ticket.proto\"\x9c\x01\n" +
+	"\x04News\x126\n" +
+	"\aservers\x18\x01 \x03(\v2\x1c.muster.peer.v1.ServerChangeR\aservers\x123\n" +
+	"\bdequeued\x18\x02 \x03(\v2\x17.muster.store.v1.QueuedR\bdequeued\x12'\n" +
+	"\x0fcluster_changed\x18\x03 \x01(\bR\x0eclusterChanged\"k\n" +
 	"\fServerChange\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12/\n" +

@@ -26,7 +26,6 @@ func (m *News) CloneVT() *News {
 		return (*News)(nil)
 	}
 	r := new(News)
-	r.From = m.From
 	r.ClusterChanged = m.ClusterChanged
 	if rhs := m.Servers; rhs != nil {
 		tmpContainer := make([]*ServerChange, len(rhs))
@@ -140,9 +139,6 @@ func (this *News) EqualVT(that *News) bool {
 	if this == that {
 		return true
 	} else if this == nil || that == nil {
-		return false
-	}
-	if this.From != that.From {
 		return false
 	}
 	if len(this.Servers) != len(that.Servers) {
@@ -337,7 +333,7 @@ func (m *News) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 			dAtA[i] = 0
 		}
 		i--
-		dAtA[i] = 0x20
+		dAtA[i] = 0x18
 	}
 	if len(m.Dequeued) > 0 {
 		for iNdEx := len(m.Dequeued) - 1; iNdEx >= 0; iNdEx-- {
@@ -360,7 +356,7 @@ func (m *News) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 				i = protohelpers.EncodeVarint(dAtA, i, uint64(len(encoded)))
 			}
 			i--
-			dAtA[i] = 0x1a
+			dAtA[i] = 0x12
 		}
 	}
 	if len(m.Servers) > 0 {
@@ -372,15 +368,8 @@ func (m *News) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 			i -= size
 			i = protohelpers.EncodeVarint(dAtA, i, uint64(size))
 			i--
-			dAtA[i] = 0x12
+			dAtA[i] = 0xa
 		}
-	}
-	if len(m.From) > 0 {
-		i -= len(m.From)
-		copy(dAtA[i:], m.From)
-		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.From)))
-		i--
-		dAtA[i] = 0xa
 	}
 	return len(dAtA) - i, nil
 }
@@ -572,10 +561,6 @@ func (m *News) SizeVT() (n int) {
 	}
 	var l int
 	_ = l
-	l = len(m.From)
-	if l > 0 {
-		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
-	}
 	if len(m.Servers) > 0 {
 		for _, e := range m.Servers {
 			l = e.SizeVT()
@@ -703,38 +688,6 @@ func (m *News) UnmarshalVT(dAtA []byte) error {
 		switch fieldNum {
 		case 1:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field From", wireType)
-			}
-			var stringLen uint64
-			for shift := uint(0); ; shift += 7 {
-				if shift >= 64 {
-					return protohelpers.ErrIntOverflow
-				}
-				if iNdEx >= l {
-					return io.ErrUnexpectedEOF
-				}
-				b := dAtA[iNdEx]
-				iNdEx++
-				stringLen |= uint64(b&0x7F) << shift
-				if b < 0x80 {
-					break
-				}
-			}
-			intStringLen := int(stringLen)
-			if intStringLen < 0 {
-				return protohelpers.ErrInvalidLength
-			}
-			postIndex := iNdEx + intStringLen
-			if postIndex < 0 {
-				return protohelpers.ErrInvalidLength
-			}
-			if postIndex > l {
-				return io.ErrUnexpectedEOF
-			}
-			m.From = string(dAtA[iNdEx:postIndex])
-			iNdEx = postIndex
-		case 2:
-			if wireType != 2 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Servers", wireType)
 			}
 			var msglen int
@@ -767,7 +720,7 @@ func (m *News) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
-		case 3:
+		case 2:
 			if wireType != 2 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Dequeued", wireType)
 			}
@@ -809,7 +762,7 @@ func (m *News) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			iNdEx = postIndex
-		case 4:
+		case 3:
 			if wireType != 0 {
 				return fmt.Errorf("proto: wrong wireType = %d for field ClusterChanged", wireType)
 			}

@@ -1159,9 +1159,12 @@ func (x *Member) GetBacklog() map[string]*Backlog {
 }
 
 type Backlog struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tickets       int32                  `protobuf:"varint,1,opt,name=tickets,proto3" json:"tickets,omitempty"`
-	Players       int32                  `protobuf:"varint,2,opt,name=players,proto3" json:"players,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Tickets int32                  `protobuf:"varint,1,opt,name=tickets,proto3" json:"tickets,omitempty"`
+	Players int32                  `protobuf:"varint,2,opt,name=players,proto3" json:"players,omitempty"`
+	// The lobby with the most tickets here, and how many it has.
+	TopLobby      string `protobuf:"bytes,3,opt,name=top_lobby,json=topLobby,proto3" json:"top_lobby,omitempty"`
+	TopTickets    int32  `protobuf:"varint,4,opt,name=top_tickets,json=topTickets,proto3" json:"top_tickets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1206,6 +1209,20 @@ func (x *Backlog) GetTickets() int32 {
 func (x *Backlog) GetPlayers() int32 {
 	if x != nil {
 		return x.Players
+	}
+	return 0
+}
+
+func (x *Backlog) GetTopLobby() string {
+	if x != nil {
+		return x.TopLobby
+	}
+	return ""
+}
+
+func (x *Backlog) GetTopTickets() int32 {
+	if x != nil {
+		return x.TopTickets
 	}
 	return 0
 }
@@ -1367,10 +1384,13 @@ const file_muster_store_v1_records_proto_rawDesc = "" +
 	"\abacklog\x18\x04 \x03(\v2$.muster.store.v1.Member.BacklogEntryR\abacklog\x1aT\n" +
 	"\fBacklogEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12.\n" +
-	"\x05value\x18\x02 \x01(\v2\x18.muster.store.v1.BacklogR\x05value:\x028\x01\"=\n" +
+	"\x05value\x18\x02 \x01(\v2\x18.muster.store.v1.BacklogR\x05value:\x028\x01\"{\n" +
 	"\aBacklog\x12\x18\n" +
 	"\atickets\x18\x01 \x01(\x05R\atickets\x12\x18\n" +
-	"\aplayers\x18\x02 \x01(\x05R\aplayers\"I\n" +
+	"\aplayers\x18\x02 \x01(\x05R\aplayers\x12\x1b\n" +
+	"\ttop_lobby\x18\x03 \x01(\tR\btopLobby\x12\x1f\n" +
+	"\vtop_tickets\x18\x04 \x01(\x05R\n" +
+	"topTickets\"I\n" +
 	"\x05Lease\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\tR\x05shard\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x12\x12\n" +

@@ -327,6 +327,8 @@ func (m *Backlog) CloneVT() *Backlog {
 	r := new(Backlog)
 	r.Tickets = m.Tickets
 	r.Players = m.Players
+	r.TopLobby = m.TopLobby
+	r.TopTickets = m.TopTickets
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -862,6 +864,12 @@ func (this *Backlog) EqualVT(that *Backlog) bool {
 		return false
 	}
 	if this.Players != that.Players {
+		return false
+	}
+	if this.TopLobby != that.TopLobby {
+		return false
+	}
+	if this.TopTickets != that.TopTickets {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1803,6 +1811,18 @@ func (m *Backlog) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.TopTickets != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.TopTickets))
+		i--
+		dAtA[i] = 0x20
+	}
+	if len(m.TopLobby) > 0 {
+		i -= len(m.TopLobby)
+		copy(dAtA[i:], m.TopLobby)
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.TopLobby)))
+		i--
+		dAtA[i] = 0x1a
+	}
 	if m.Players != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Players))
 		i--
@@ -2274,6 +2294,13 @@ func (m *Backlog) SizeVT() (n int) {
 	}
 	if m.Players != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Players))
+	}
+	l = len(m.TopLobby)
+	if l > 0 {
+		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
+	if m.TopTickets != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.TopTickets))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -4886,6 +4913,57 @@ func (m *Backlog) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.Players |= int32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 3:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field TopLobby", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.TopLobby = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 4:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field TopTickets", wireType)
+			}
+			m.TopTickets = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.TopTickets |= int32(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

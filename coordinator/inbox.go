@@ -1,0 +1,150 @@
+package coordinator
+
+import (
+	"sync"
+	"time"
+
+	"github.com/gammazero/deque"
+
+	"github.com/mustermm/muster/coordinator/lifecycle"
+	"github.com/mustermm/muster/coordinator/match"
+	"github.com/mustermm/muster/coordinator/record"
+	"github.com/mustermm/muster/coordinator/store"
+)
+
+// lane is a kind of job. Each gets a share of every round, and what is left goes to them in this order.
+type lane uint8
+
+const (
+	finishing lane = iota // anything about a ticket that is already in
+	admitting             // new tickets
+	upkeep                // deliveries and timers
+	lanes
+)
+
+// A job's cost estimates its writes, in quarters because changes to one record fold.
+const (
+	costOfRead  = 1
+	costOfWrite = 4
+	roundBudget = store.MaxBatch * costOfWrite
+)
+
+// job is one step of the state machine and what to do once it is committed.
+type job struct {
+	store.Txn
+	loop *loop
+	lane lane
+	cost int
+	keys []record.Key
+	run  func(*lifecycle.Step) error
+	done func(record.Reader, error) // may be nil
+	step lifecycle.Step
+
+	// For an agent's op: its call, and where its result goes.
+	call  *call
+	index int
+	// shows is the ticket or match that the result shows, and that so needs no hint.
+	shows string
+	// arrival is set for an Enqueue.
+	arrival *arrival
+}
+
+// arrival is a new ticket on its way into the store.
+type arrival struct {
+	mode    string
+	rules   *rules
+	ticket  *match.Ticket
+	refusal error
+}
+
+func (l *loop) newJob(lane lane, cost int, keys []record.Key, run func(*lifecycle.Step) error) *job {
+	j := &job{loop: l, lane: lane, cost: cost, keys: keys, run: run}
+	j.Work = j
+	return j
+}
+
+func (j *job) Keys(keys []record.Key) []record.Key { return append(keys, j.keys...) }
+
+func (j *job) Run(tx record.Tx) error {
+	j.step = lifecycle.Step{Tx: tx, Env: j.loop.rules, Effects: j.step.Effects[:0]}
+	now, running := j.loop.clock.read()
+	if !running {
+		return errOutage
+	}
+	j.step.Now = now.UnixMilli()
+	if j.call != nil && time.Since(j.call.received) > maxCallWait {
+		return errStaleCall
+	}
+	return j.run(&j.step)
+}
+
+func (j *job) Done(r record.Reader, err error) { j.loop.finish(j, r, err) }
+
+// inbox is how other goroutines reach the loop. The limits on calls and on held tickets bound it.
+type inbox struct {
+	wake chan struct{}
+
+	mu     sync.Mutex
+	jobs   [lanes]deque.Deque[*job]
+	events []func()
+}
+
+func newInbox() *inbox { return &inbox{wake: make(chan struct{}, 1)} }
+
+func (in *inbox) submit(jobs ...*job) {
+	in.mu.Lock()
+	for _, j := range jobs {
+		in.jobs[j.lane].PushBack(j)
+	}
+	in.mu.Unlock()
+	signal(in.wake)
+}
+
+// post has the loop run a function between two rounds.
+func (in *inbox) post(event func()) {
+	in.mu.Lock()
+	in.events = append(in.events, event)
+	in.mu.Unlock()
+	signal(in.wake)
+}
+
+// putBack returns jobs that did not fit their round, ahead of all others.
+func (in *inbox) putBack(txns []*store.Txn) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for i := len(txns) - 1; i >= 0; i-- {
+		j := txns[i].Work.(*job)
+		in.jobs[j.lane].PushFront(j)
+	}
+}
+
+func (in *inbox) takeEvents() []func() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	events := in.events
+	in.events = nil
+	return events
+}
+
+// takeRound returns about as many jobs as fill one batch.
+func (in *inbox) takeRound() (round []*store.Txn) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	spent := 0
+	for _, share := range []int{roundBudget / int(lanes), roundBudget} {
+		for lane := range lanes {
+			queue := &in.jobs[lane]
+			for limit := min(spent+share, roundBudget); queue.Len() > 0 && spent < limit; {
+				j := queue.PopFront()
+				round, spent = append(round, &j.Txn), spent+j.cost
+			}
+		}
+	}
+	return round
+}
+
+func (in *inbox) idle() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return len(in.events)+in.jobs[finishing].Len()+in.jobs[admitting].Len()+in.jobs[upkeep].Len() == 0
+}

@@ -1,0 +1,140 @@
+package coordinator
+
+import (
+	"context"
+	"time"
+
+	"github.com/mustermm/muster/coordinator/record"
+	"github.com/mustermm/muster/coordinator/store"
+	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+)
+
+// No record has a time to live, since that would run on through an outage. Instead the bucket is cut
+// off at an age in cluster time. Tickets end before they reach it; servers and their matches are
+// written again before they do. Cutting costs a fraction of what deleting each record would.
+const (
+	// retentionMargin is how much longer records are kept than a ticket can go without a write.
+	retentionMargin = 30 * time.Second
+	// keepAhead is how long before its turn a record that is still needed is written again.
+	keepAhead = 25 * time.Second
+	// clockSlack covers the difference between two coordinators' cluster times.
+	clockSlack = 5 * time.Second
+
+	// scanEvery is how often every server's record is read, in case news of it was lost.
+	scanEvery = 10 * time.Second
+	// forgetStep is the most revisions cut off at once, because writes wait meanwhile.
+	forgetStep = 5000
+	// fullAt is the share of the store's limit at which new tickets are refused, so that old ones can finish.
+	fullAt = 0.8
+)
+
+// forgetOldRecords runs on every coordinator. Only the first member cuts.
+func (c *Coordinator) forgetOldRecords(ctx context.Context, members *membership) {
+	var cut, prunedFor uint64
+	for sleep(ctx, time.Second) {
+		if _, running := c.clock.read(); !running {
+			continue
+		}
+		c.checkFullness(ctx)
+		cluster, report := members.cluster(), c.report.Load()
+		if len(cluster.Members) == 0 || cluster.Members[0].Id != c.opts.ID {
+			cut = 0
+			continue
+		}
+		if rules := c.rules.Load(); rules.version != prunedFor && c.pruneQueues(ctx, cluster) == nil {
+			prunedFor = rules.version
+		}
+
+		// A match placed since the last scan may be unknown here, but its tickets are not older than this.
+		unknown := report.scanned - cluster.Retention + retentionMargin.Milliseconds()
+		target := members.revisionAt(min(cluster.Now-cluster.Retention, min(report.oldest, unknown)-clockSlack.Milliseconds()))
+		if cut == 0 || cut > target {
+			cut = max(target, 1) - 1
+		}
+		for cut < target {
+			next := min(cut+forgetStep, target)
+			if err := c.store.Records.Forget(ctx, next); err != nil {
+				c.log.Debug("could not drop old records", "error", err)
+				break
+			}
+			cut = next
+		}
+	}
+}
+
+func (c *Coordinator) checkFullness(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	share, err := c.store.Fullness(ctx)
+	if err != nil {
+		return
+	}
+	if full := share >= fullAt; c.storeFull.Swap(full) != full {
+		if full {
+			c.log.Warn("the store is nearly full; new tickets are refused until old records have aged out")
+		} else {
+			c.log.Info("the store has room again")
+		}
+	}
+}
+
+// pruneQueues deletes the consumers that a change of configuration left without a lease.
+func (c *Coordinator) pruneQueues(ctx context.Context, cluster *storev1.Cluster) error {
+	exists := map[string]bool{}
+	for _, lease := range cluster.Leases {
+		exists[lease.Shard] = true
+	}
+	for _, s := range c.rules.Load().shards {
+		exists[s.Name()] = true
+	}
+	return c.store.Queue.Prune(ctx, func(name string) bool { return exists[name] })
+}
+
+func (c *Coordinator) watchServers(ctx context.Context) {
+	for pause := scanEvery; sleep(ctx, pause); {
+		if pause = scanEvery; c.scanServers(ctx) != nil {
+			pause = time.Second
+		}
+	}
+}
+
+// scanServers reads every server's record and hands them to the loop.
+func (c *Coordinator) scanServers(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, scanEvery/2)
+	defer cancel()
+	began := c.clock.millis()
+	floor, err := c.store.Records.Fence(ctx)
+	if err != nil {
+		return err
+	}
+	ids, err := c.store.Records.List(ctx, record.Server, "")
+	if err != nil {
+		return err
+	}
+	subjects, idOf := make([]string, len(ids)), make(map[string]string, len(ids))
+	for i, id := range ids {
+		subjects[i] = store.Subject(record.ServerKey(id))
+		idOf[subjects[i]] = id
+	}
+	found, err := c.store.Records.Read(ctx, subjects, floor)
+	if err != nil {
+		return err
+	}
+	servers := make([]*storev1.Server, len(found))
+	for i, stored := range found {
+		servers[i] = new(storev1.Server)
+		if err := servers[i].UnmarshalVT(stored.Data); err != nil {
+			return err
+		}
+	}
+	c.inbox.post(func() {
+		for i, stored := range found {
+			c.committer.Learn(idOf[stored.Subject], servers[i], stored.Revision)
+		}
+		for _, id := range c.fleet.Retain(ids, began) {
+			c.committer.Evict(record.ServerKey(id))
+		}
+		c.loop.scanned = began
+	})
+	return nil
+}

@@ -1,0 +1,181 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mustermm/muster/coordinator/shard"
+	"github.com/mustermm/muster/coordinator/store"
+	peerv1 "github.com/mustermm/muster/proto/muster/peer/v1"
+	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+)
+
+// membership keeps this coordinator in the cluster record, which holds the time, the members and their leases.
+type membership struct {
+	*Coordinator
+
+	arrivals map[string]uint64 // as of the last renewal
+	renewed  time.Time
+
+	mu     sync.Mutex
+	latest *storev1.Cluster
+	marks  []mark
+}
+
+// mark ties a revision of the bucket to the cluster time at which it was written.
+type mark struct {
+	at       int64
+	revision uint64
+}
+
+func (m *membership) run(ctx context.Context) error {
+	pause, failing := shard.RenewEvery, false
+	for {
+		select {
+		case <-time.After(pause):
+		case <-m.renewNow:
+		case <-ctx.Done():
+			return nil
+		}
+		err := m.renew(ctx, false)
+		switch {
+		case ctx.Err() != nil:
+			return nil //nolint:nilerr // the error is only that of being stopped
+		case errors.Is(err, store.ErrUnusable):
+			return err
+		case err != nil && !failing:
+			m.log.Warn("cannot reach the store; timers stand still until it is back", "error", err)
+		case err == nil && failing:
+			m.log.Info("the store is back")
+		}
+		// Some jitter keeps members from writing in step.
+		if pause, failing = shard.RenewEvery-rand.N(shard.RenewEvery/5), err != nil; failing {
+			pause /= 4
+		}
+	}
+}
+
+// leave hands this coordinator's shards to the others. If it cannot, their leases lapse.
+func (m *membership) leave() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	if err := m.renew(ctx, true); err != nil {
+		m.log.Warn("could not hand the shards over; they move when their leases lapse", "error", err)
+	}
+}
+
+func (m *membership) renew(ctx context.Context, leaving bool) error {
+	// A request to a leader that has just died is never answered.
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	rules, err := m.refreshRules(ctx)
+	if err != nil {
+		return err
+	}
+	report := m.report.Load()
+	renewal := shard.Renewal{
+		Member:  &storev1.Member{Id: m.opts.ID, Config: rules.version, Backlog: report.backlog},
+		Leaving: leaving, Shards: rules.shards, Load: m.load(report),
+	}
+	var floor uint64
+	for {
+		if err := m.tryRenew(ctx, rules, renewal, floor); !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+		if !sleep(ctx, rand.N(5*time.Millisecond)) {
+			return ctx.Err()
+		}
+		if floor, err = m.store.Records.Fence(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (m *membership) tryRenew(ctx context.Context, rules *rules, renewal shard.Renewal, floor uint64) error {
+	found, err := m.store.Records.Read(ctx, []string{store.ClusterSubject}, floor)
+	if err != nil {
+		return err
+	}
+	local := time.Now()
+	now, _ := m.clock.read()
+	cluster, write := &storev1.Cluster{}, store.Write{Subject: store.ClusterSubject}
+	if len(found) == 0 {
+		cluster.Now = local.UnixMilli()
+	} else if write.Base = found[0].Revision; cluster.UnmarshalVT(found[0].Data) != nil {
+		return fmt.Errorf("%w: its cluster record is damaged", store.ErrUnusable)
+	}
+	if stored := time.UnixMilli(cluster.Now); stored.After(now) {
+		now = stored
+	}
+	cluster.Now = now.UnixMilli()
+	changed := shard.Renew(cluster, renewal)
+	// Tickets made under an older, more patient configuration must have ended before records are kept for less.
+	if retention := (rules.longest + retentionMargin).Milliseconds(); retention >= cluster.Retention || cluster.Now > cluster.RetentionUntil {
+		cluster.Retention, cluster.RetentionUntil = retention, cluster.Now+retention
+	}
+
+	if write.Data, err = cluster.MarshalVT(); err != nil {
+		return err
+	}
+	revision, err := m.store.Records.Write(ctx, []store.Write{write})
+	if err != nil {
+		return err
+	}
+	m.clock.set(now, local)
+	m.note(cluster, revision)
+	m.inbox.post(func() { m.loop.follow(cluster, rules) })
+	if changed {
+		m.broadcast(&peerv1.News{ClusterChanged: true})
+	}
+	return nil
+}
+
+// load is the tickets a second in each held shard since the last time it was asked.
+func (m *membership) load(report *report) map[string]float32 {
+	elapsed := report.at.Sub(m.renewed)
+	if elapsed < shard.RenewEvery/2 {
+		return nil
+	}
+	load := make(map[string]float32, len(report.arrivals))
+	for name, total := range report.arrivals {
+		if before, ok := m.arrivals[name]; ok && total >= before {
+			load[name] = float32(total-before) / float32(elapsed.Seconds())
+		}
+	}
+	m.arrivals, m.renewed = report.arrivals, report.at
+	return load
+}
+
+func (m *membership) note(cluster *storev1.Cluster, revision uint64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.latest = cluster
+	// After a power loss revisions are used again, and the marks beyond that point would take live records.
+	m.marks = slices.DeleteFunc(m.marks, func(old mark) bool {
+		return old.revision >= revision || old.at < cluster.Now-2*cluster.Retention
+	})
+	m.marks = append(m.marks, mark{cluster.Now, revision})
+}
+
+// revisionAt returns a revision below which everything was written before the given time, or zero.
+func (m *membership) revisionAt(at int64) (revision uint64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, mark := range m.marks {
+		if mark.at <= at {
+			revision = mark.revision
+		}
+	}
+	return revision
+}
+
+func (m *membership) cluster() *storev1.Cluster {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.latest
+}

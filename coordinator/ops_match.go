@@ -1,0 +1,95 @@
+package coordinator
+
+import (
+	"cmp"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/mustermm/muster/coordinator/lifecycle"
+	"github.com/mustermm/muster/coordinator/record"
+	"github.com/mustermm/muster/internal/wire"
+	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
+	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
+)
+
+func (a asker) admit(req *musterv1.AdmitRequest) (*job, error) {
+	if err := wire.CheckID("playerId", req.PlayerId); err != nil {
+		return nil, err
+	}
+	id, _ := wire.SplitAccessCode(req.AccessCode)
+	if wire.CheckID("", id) != nil {
+		return nil, lifecycle.ErrWrongCode
+	}
+	var admission *wirev1.Admission
+	j := a.job(anyRole, costOfWrite/2, []record.Key{record.MatchKey(id)}, func(s *lifecycle.Step) (err error) {
+		admission, err = s.Admit(a.call.server, req.PlayerId, req.AccessCode)
+		return err
+	})
+	j.done = func(r record.Reader, err error) {
+		if err != nil {
+			return
+		}
+		if a.result().Admission = admission; admission.Response.MatchId != "" {
+			a.result().Match = lifecycle.MatchView(r, a.call.server, id, false)
+		}
+	}
+	return j, nil
+}
+
+func (a asker) lookMatch(look *wirev1.LookMatch) (*job, error) {
+	id, server := look.MatchId, a.call.server
+	if look.Freshness == wirev1.Freshness_FRESHNESS_HINTED && a.fromMemory(arenaOnly, func(r record.Reader) bool {
+		if m := record.Get[*storev1.Match](r, record.MatchKey(id)); m.GetServer() != server {
+			return false
+		}
+		a.result().Match = lifecycle.MatchView(r, server, id, look.Roster)
+		return a.result().Match.State != musterv1.MatchState_MATCH_STATE_ENDED // which needs confirming
+	}) {
+		return nil, nil
+	}
+	j, err := a.matchJob(id, look.Roster, func(s *lifecycle.Step) error { return s.LookMatch(server, id) })
+	if err == nil {
+		j.Relaxed = look.Freshness != wirev1.Freshness_FRESHNESS_UNSPECIFIED
+	}
+	return j, err
+}
+
+func (a asker) startMatch(req *musterv1.StartMatchRequest) (*job, error) {
+	return a.matchJob(req.MatchId, false, func(s *lifecycle.Step) error { return s.Start(a.call.server, req.MatchId) })
+}
+
+func (a asker) abortMatch(req *musterv1.AbortMatchRequest) (*job, error) {
+	j, err := a.matchJob(req.MatchId, false, func(s *lifecycle.Step) error { return s.Abort(a.call.server, req) })
+	if err = cmp.Or(err, wire.CheckText("detail", req.Detail, wire.MaxDetailBytes)); err != nil {
+		return nil, err
+	}
+	j.cost = 8 * costOfWrite
+	return j, nil
+}
+
+func (a asker) endMatch(req *musterv1.EndMatchRequest) (*job, error) {
+	if size := proto.Size(req.Result); size > wire.MaxResultBytes {
+		return nil, wire.Invalid("result", "is %d bytes; the limit is %d", size, wire.MaxResultBytes)
+	}
+	return a.matchJob(req.MatchId, false, func(s *lifecycle.Step) error { return s.End(a.call.server, req) })
+}
+
+func (a asker) releaseMatch(req *musterv1.ReleaseMatchRequest) (*job, error) {
+	return a.matchJob(req.MatchId, false, func(s *lifecycle.Step) error { return s.Release(a.call.server, req.MatchId) })
+}
+
+// matchJob makes an arena's job that is answered with the match. Most write only the server, which many share.
+func (a asker) matchJob(id string, roster bool, run func(*lifecycle.Step) error) (*job, error) {
+	if err := wire.CheckID("matchId", id); err != nil {
+		return nil, err
+	}
+	j := a.job(arenaOnly, costOfRead, []record.Key{record.MatchKey(id)}, run)
+	j.shows = id
+	j.done = func(r record.Reader, err error) {
+		if err == nil {
+			a.result().Match = lifecycle.MatchView(r, a.call.server, id, roster)
+		}
+	}
+	return j, nil
+}

@@ -1,0 +1,138 @@
+package coordinator
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mustermm/muster/coordinator/lifecycle"
+	"github.com/mustermm/muster/coordinator/match"
+	"github.com/mustermm/muster/coordinator/shard"
+	"github.com/mustermm/muster/coordinator/store"
+	"github.com/mustermm/muster/internal/config"
+	"github.com/mustermm/muster/internal/wire"
+	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
+	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
+)
+
+// movePolicy times the trips that belong to no mode.
+var movePolicy = lifecycle.Policy{
+	TicketTTL: time.Minute, ArrivalTimeout: 45 * time.Second, LoadTimeout: 2 * time.Minute, StartTimeout: 2 * time.Minute,
+}
+
+// rules are one version of the configuration, ready for use. They never change, and are a lifecycle.Env.
+type rules struct {
+	*config.Config
+	version  uint64
+	names    []string
+	policies map[string]lifecycle.Policy
+	fallback lifecycle.Policy
+	shards   []shard.Shard
+	// longest is how long a live ticket can go without being written.
+	longest time.Duration
+}
+
+func (c *Coordinator) compile(text []byte, version uint64) (*rules, error) {
+	parsed, err := config.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	if err := parsed.Bind(c.opts.Rules); err != nil {
+		return nil, err
+	}
+	r := &rules{Config: parsed, version: version, names: slices.Sorted(maps.Keys(parsed.Modes)), policies: map[string]lifecycle.Policy{}}
+	patient := func(p lifecycle.Policy) lifecycle.Policy {
+		p.ArrivalTimeout, p.StartTimeout = max(p.ArrivalTimeout, c.opts.MinTravelTimeout), max(p.StartTimeout, c.opts.MinTravelTimeout)
+		r.longest = max(r.longest, p.Longest())
+		return p
+	}
+	r.fallback = patient(movePolicy)
+	for _, name := range r.names {
+		mode := parsed.Modes[name]
+		r.policies[name] = patient(lifecycle.Policy{
+			TicketTTL: mode.TicketTTL, ReserveTimeout: mode.ReserveTimeout, ArrivalTimeout: mode.ArrivalTimeout,
+			LoadTimeout: mode.LoadTimeout, StartTimeout: mode.StartTimeout, MaxRequeues: mode.MaxRequeues,
+		})
+		for _, region := range parsed.Regions {
+			r.shards = append(r.shards, shard.Split(name, region, mode.Bands)...)
+		}
+	}
+	return r, nil
+}
+
+// storeInitialConfig gives a new cluster its configuration. After that the cluster's is the one that counts.
+func (c *Coordinator) storeInitialConfig(ctx context.Context) error {
+	stored, version, err := c.store.Config.Get(ctx)
+	switch {
+	case err != nil:
+		return err
+	case version != 0 && (c.opts.Config == nil || bytes.Equal(stored, c.opts.Config)):
+		return nil
+	case version != 0 && !c.opts.ReplaceConfig:
+		c.log.Warn("using the cluster's configuration, which differs from the one given; change it with `muster apply`", "config", version)
+		return nil
+	}
+	_, err = c.store.Config.Replace(ctx, c.initialConfig(), version)
+	return err
+}
+
+// refreshRules takes up a newer configuration. A coordinator that cannot read it must stop, not disagree.
+func (c *Coordinator) refreshRules(ctx context.Context) (*rules, error) {
+	text, version, err := c.store.Config.Get(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if current := c.rules.Load(); current != nil && current.version >= version {
+		return current, nil
+	}
+	r, err := c.compile(text, version)
+	if err != nil {
+		return nil, fmt.Errorf("%w: version %d of its configuration: %w", store.ErrUnusable, version, err)
+	}
+	if c.rules.Swap(r) != nil {
+		c.log.Info("configuration changed", "config", version)
+	}
+	return r, nil
+}
+
+// ticket checks a request against its mode and makes the matcher's form of it.
+func (r *rules) ticket(req *musterv1.EnqueueRequest, since, expires time.Time) (*match.Ticket, error) {
+	mode := r.Modes[req.Mode]
+	if mode == nil {
+		return nil, wire.Invalid("mode", "there is no mode %q; the modes are %s", req.Mode, strings.Join(r.names, ", "))
+	}
+	return mode.Rules.NewTicket(req.TicketId, req, since, expires)
+}
+
+// checkArena refuses an arena that no match could ever be placed on, which is nearly always a typo.
+func (r *rules) checkArena(reg *wirev1.Register) error {
+	if !slices.Contains(r.Regions, reg.Region) {
+		return wire.Invalid("region", "there is no region %q; the regions are %s", reg.Region, strings.Join(r.Regions, ", "))
+	}
+	if len(reg.Modes) > 0 && !slices.ContainsFunc(reg.Modes, func(name string) bool { return r.Modes[name] != nil }) {
+		return wire.Invalid("modes", "none of %q is a mode; the modes are %s", reg.Modes, strings.Join(r.names, ", "))
+	}
+	return nil
+}
+
+func (r *rules) Policy(mode string) lifecycle.Policy {
+	if policy, ok := r.policies[mode]; ok {
+		return policy
+	}
+	return r.fallback
+}
+
+func (r *rules) Version() uint64 { return r.version }
+
+func (r *rules) Refuses(t *storev1.Ticket) error {
+	_, err := r.ticket(t.Request, time.UnixMilli(t.Since), time.UnixMilli(t.Deadline))
+	return err
+}
+
+func (*rules) Secret() string { return rand.Text() }

@@ -1,0 +1,109 @@
+package coordinator
+
+import (
+	"context"
+	"time"
+
+	"github.com/mustermm/muster/coordinator/shard"
+	"github.com/mustermm/muster/coordinator/store"
+	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+)
+
+// heldShard is a shard whose lease this coordinator has.
+type heldShard struct {
+	shard.Shard
+	queue    *queue
+	stop     context.CancelFunc
+	dropped  bool
+	arrivals uint64
+}
+
+// follow takes up the leases and the configuration of a renewed cluster record.
+func (l *loop) follow(cluster *storev1.Cluster, rules *rules) {
+	moved := l.cluster == nil || !shard.SameHolders(l.cluster.Leases, cluster.Leases)
+	l.cluster = cluster
+	members := make([]string, len(cluster.Members))
+	for i, member := range cluster.Members {
+		members[i] = member.Id
+	}
+	l.fleet.SetMembers(members)
+
+	if rules != l.rules {
+		// Every ticket is delivered again, and so meets the new rules.
+		l.dropShards(func(string) bool { return true })
+		l.rules, l.queues, moved = rules, l.newQueues(rules), true
+	}
+	if !moved {
+		return
+	}
+	holderOf := make(map[string]string, len(cluster.Leases))
+	for _, lease := range cluster.Leases {
+		holderOf[lease.Shard] = lease.Holder
+	}
+	l.dropShards(func(name string) bool { return holderOf[name] != l.opts.ID })
+	l.holders, l.cells = map[shard.Cell]string{}, map[shard.Cell]*heldShard{}
+	for _, s := range rules.shards {
+		name := s.Name()
+		if holderOf[name] == l.opts.ID && l.shards[name] == nil {
+			l.shards[name] = l.takeShard(s)
+		}
+		for index := s.From; index < s.To; index++ {
+			cell := shard.Cell{Mode: s.Mode, Region: s.Region, Index: index}
+			l.holders[cell], l.cells[cell] = holderOf[name], l.shards[name]
+		}
+	}
+	l.log.Debug("leases changed", "held", len(l.shards), "shards", len(rules.shards), "members", len(members))
+}
+
+func (l *loop) takeShard(s shard.Shard) *heldShard {
+	ctx, stop := context.WithCancel(l.ctx)
+	held := &heldShard{Shard: s, queue: l.queues[s.Mode], stop: stop}
+	intake := store.Intake{
+		Shard: s, AckWait: l.opts.AckWait,
+		// Tickets that are queued again, or whose message lingers, come on top of the mode's limit.
+		Most: 2*held.queue.mode.MaxTickets + 1000,
+		Deliver: func(ticket *storev1.Queued, receipt store.Receipt) {
+			l.inbox.post(func() { l.deliver(held, ticket, receipt) })
+		},
+	}
+	l.background.Go(func() {
+		for try := 1; ; try++ {
+			err := l.store.Queue.Consume(ctx, intake)
+			if !sleep(ctx, min(time.Duration(try)*100*time.Millisecond, time.Second)) {
+				return
+			}
+			if try%20 == 0 {
+				l.log.Warn("cannot consume a work queue", "shard", s.Name(), "error", err)
+			}
+		}
+	})
+	return held
+}
+
+// dropShards lets go of shards and their tickets, which stay in the queue for the next holder.
+func (l *loop) dropShards(chosen func(name string) bool) {
+	before := len(l.shards)
+	for name, held := range l.shards {
+		if chosen(name) {
+			held.stop()
+			held.dropped = true
+			delete(l.shards, name)
+		}
+	}
+	if len(l.shards) == before {
+		return
+	}
+	for _, w := range l.waiting {
+		if w.shard.dropped {
+			l.release(w)
+		}
+	}
+}
+
+func (l *loop) arrivals() map[string]uint64 {
+	arrivals := make(map[string]uint64, len(l.shards))
+	for name, held := range l.shards {
+		arrivals[name] = held.arrivals
+	}
+	return arrivals
+}

@@ -1,0 +1,161 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/mustermm/muster/coordinator/record"
+	"github.com/mustermm/muster/internal/wire"
+)
+
+// MaxBatch is the most records that JetStream takes in one atomic batch by default.
+const MaxBatch = 1000
+
+// ErrConflict means that a record had changed, or was being changed, and nothing was written.
+var ErrConflict = errors.New("a record changed meanwhile")
+
+// Bucket reads and writes the record bucket. It is safe for concurrent use.
+type Bucket struct {
+	nc         *nats.Conn
+	stream     jetstream.Stream
+	streamMu   sync.Mutex // for Info, which writes the handle
+	replicated bool
+
+	batchPrefix string
+	batches     atomic.Uint64
+
+	inbox   string
+	replies *nats.Subscription
+	mu      sync.Mutex
+	reads   map[string]*pendingRead
+	readSeq uint64
+}
+
+func newBucket(nc *nats.Conn, stream jetstream.Stream) (*Bucket, error) {
+	b := &Bucket{
+		nc: nc, stream: stream, replicated: stream.CachedInfo().Config.Replicas > 1,
+		batchPrefix: rand.Text()[:8], inbox: nc.NewInbox() + ".", reads: map[string]*pendingRead{},
+	}
+	var err error
+	b.replies, err = nc.Subscribe(b.inbox+"*", b.onReadReply)
+	return b, err
+}
+
+func (b *Bucket) close() { _ = b.replies.Unsubscribe() } // it fails only on a closed connection
+
+// Write is one record of a batch. Base is the revision that it replaces, or zero if it must be new.
+type Write struct {
+	Subject string
+	Data    []byte
+	Base    uint64
+}
+
+// Subject is where a record is stored.
+func Subject(key record.Key) string {
+	var buf [128]byte
+	return string(key.Append(append(buf[:0], recordPrefix...)))
+}
+
+// Write stores all the records or none, and returns the revision of the first; the rest follow in order.
+// After any error but ErrConflict they may have been stored.
+func (b *Bucket) Write(ctx context.Context, writes []Write) (uint64, error) {
+	base, position := []string{""}, []string{""}
+	msg := &nats.Msg{Header: nats.Header{jetstream.ExpectedLastSubjSeqHeader: base}}
+	// One record needs no batch, which spares an embedded server several fsyncs.
+	if len(writes) > 1 {
+		msg.Header["Nats-Batch-Id"] = []string{b.batchPrefix + strconv.FormatUint(b.batches.Add(1), 36)}
+		msg.Header["Nats-Batch-Sequence"] = position
+	}
+	for i, write := range writes {
+		msg.Subject, msg.Data = write.Subject, write.Data
+		base[0], position[0] = strconv.FormatUint(write.Base, 10), strconv.Itoa(i+1)
+		if i == len(writes)-1 {
+			break
+		}
+		if err := b.nc.PublishMsg(msg); err != nil {
+			return 0, err
+		}
+	}
+	if len(writes) > 1 {
+		msg.Header["Nats-Batch-Commit"] = []string{"1"}
+	}
+	last, err := b.publish(ctx, msg)
+	if err != nil {
+		return 0, err
+	}
+	return last + 1 - uint64(len(writes)), nil
+}
+
+// Fence returns a revision that every write acknowledged so far lies below. On replicas only a write
+// proves that, since a leader can be deposed without knowing it.
+func (b *Bucket) Fence(ctx context.Context) (uint64, error) {
+	if !b.replicated {
+		return 0, nil
+	}
+	return b.publish(ctx, &nats.Msg{Subject: recordPrefix + "fence"})
+}
+
+// errWriteInFlight is the conflict that a replicated stream reports for a write that is not yet applied.
+const errWriteInFlight jetstream.ErrorCode = 10164
+
+func (b *Bucket) publish(ctx context.Context, msg *nats.Msg) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	reply, err := b.nc.RequestMsgWithContext(ctx, msg)
+	if err != nil {
+		return 0, err
+	}
+	var ack struct {
+		Sequence uint64              `json:"seq"`
+		Error    *jetstream.APIError `json:"error"`
+	}
+	switch err := json.Unmarshal(reply.Data, &ack); {
+	case err != nil:
+		return 0, fmt.Errorf("JetStream's answer to a write: %w", err)
+	case ack.Error == nil:
+		return ack.Sequence, nil
+	case ack.Error.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || ack.Error.ErrorCode == errWriteInFlight:
+		return 0, ErrConflict
+	default:
+		return 0, ack.Error
+	}
+}
+
+// List returns the sorted ids of the records of a kind, and for tickets of one lobby.
+func (b *Bucket) List(ctx context.Context, kind record.Kind, lobby string) ([]string, error) {
+	prefix := Subject(record.Key{Kind: kind, Lobby: lobby})
+	b.streamMu.Lock()
+	defer b.streamMu.Unlock()
+	info, err := b.stream.Info(ctx, jetstream.WithSubjectFilter(prefix+"*"))
+	if err != nil {
+		return nil, err
+	}
+	ids := make([]string, 0, len(info.State.Subjects))
+	for subject := range info.State.Subjects {
+		if id, ok := wire.ParseToken(strings.TrimPrefix(subject, prefix)); ok {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return ids, nil
+}
+
+// Forget drops every record whose revision is below the given one.
+func (b *Bucket) Forget(ctx context.Context, below uint64) error {
+	// To JetStream, zero means everything.
+	if below <= 1 {
+		return nil
+	}
+	return b.stream.Purge(ctx, jetstream.WithPurgeSequence(below))
+}

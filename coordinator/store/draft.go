@@ -1,0 +1,133 @@
+package store
+
+import (
+	"github.com/mustermm/muster/coordinator/record"
+)
+
+// draft is a group of transactions run one after another in memory, each seeing the changes of those
+// before it. It is the record.Tx of them all.
+//
+// A record that is not in the cache reads as absent and is noted as wanted. The results of such a
+// pass mean nothing: the Committer reads what is wanted and runs the group again.
+type draft struct {
+	cache *cache
+	round uint64
+
+	dirty  []*entry // in the order of their first change
+	wanted []*entry
+	fence  bool     // something wanted must be read past a fence
+	added  []*entry // put in the cache by this round
+
+	// What the running transaction has done.
+	reads, confirms []*entry
+	// What every transaction has written. ends[i] is where the i-th one's part ends.
+	writes []*entry
+	ends   []int
+}
+
+func (d *draft) entry(key record.Key) *entry {
+	e := d.cache.find(key)
+	if e == nil {
+		e = &entry{key: key, subject: Subject(key)}
+		d.cache.mu.Lock()
+		d.cache.keep(e)
+		d.cache.mu.Unlock()
+		d.added = append(d.added, e)
+	}
+	if !e.known {
+		d.want(e)
+	}
+	return e
+}
+
+func (d *draft) want(e *entry) {
+	if !e.wanted {
+		e.wanted = true
+		d.wanted = append(d.wanted, e)
+	}
+}
+
+func (d *draft) Get(key record.Key) record.Value {
+	e := d.entry(key)
+	d.reads = append(d.reads, e)
+	if e.draft != nil {
+		return e.draft
+	}
+	return e.value
+}
+
+func (d *draft) Edit(key record.Key) record.Value {
+	e := d.entry(key)
+	d.writes = append(d.writes, e)
+	if e.draft == nil {
+		if e.value == nil {
+			e.draft = key.Kind.New()
+		} else {
+			e.draft = e.value.CloneMessageVT().(record.Value)
+		}
+		d.dirty = append(d.dirty, e)
+	}
+	return e.draft
+}
+
+func (d *draft) Confirm(key record.Key) { d.confirms = append(d.confirms, d.entry(key)) }
+
+// run applies one transaction and reports whether it wrote.
+func (d *draft) run(txn *Txn) (wrote bool) {
+	d.reads, d.confirms = d.reads[:0], d.confirms[:0]
+	before := len(d.writes)
+	txn.Err = txn.Work.Run(d)
+	wrote = len(d.writes) > before
+	d.ends = append(d.ends, len(d.writes))
+
+	// No write will test what this answer rests on, and a refusal built on an old copy can be false.
+	if !wrote && (txn.Err != nil || !txn.Relaxed) {
+		d.confirmAll(d.reads)
+	}
+	d.confirmAll(d.confirms)
+	return wrote
+}
+
+func (d *draft) confirmAll(entries []*entry) {
+	for _, e := range entries {
+		if e.draft == nil && e.confirm != d.round {
+			d.want(e)
+			d.fence = true
+		}
+	}
+}
+
+// writtenBy is what the i-th transaction wrote.
+func (d *draft) writtenBy(i int) []*entry {
+	if i == 0 {
+		return d.writes[:d.ends[0]]
+	}
+	return d.writes[d.ends[i-1]:d.ends[i]]
+}
+
+// discard forgets every change.
+func (d *draft) discard() {
+	for _, e := range d.dirty {
+		e.draft = nil
+	}
+	clear(d.dirty)
+	clear(d.writes)
+	d.dirty, d.writes, d.ends = d.dirty[:0], d.writes[:0], d.ends[:0]
+}
+
+// finish ends a round. That a record was absent is not remembered, because anyone may create it.
+func (d *draft) finish() {
+	d.discard()
+	d.cache.mu.Lock()
+	defer d.cache.mu.Unlock()
+	for _, e := range d.wanted {
+		e.wanted = false
+	}
+	for _, e := range d.added {
+		if e.value == nil {
+			d.cache.drop(e.key)
+		}
+	}
+	clear(d.added)
+	d.added, d.wanted, d.fence = d.added[:0], d.wanted[:0], false
+}

@@ -1,0 +1,185 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/mustermm/muster/coordinator/shard"
+	"github.com/mustermm/muster/internal/wire"
+	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+)
+
+const (
+	queuePrefix = "muster.queue."
+	// maxPosts is how many queue messages may await their acknowledgement.
+	maxPosts = 1 << 16
+
+	errOverlappingFilters jetstream.ErrorCode = 10100
+)
+
+// Queue is the work queues: one stream, with a consumer for each shard.
+type Queue struct {
+	js     jetstream.JetStream
+	stream jetstream.Stream
+}
+
+// Posting is a ticket and the place where it waits.
+type Posting struct {
+	Cell   shard.Cell
+	Ticket *storev1.Queued
+}
+
+// Post publishes the tickets and returns the outcome of each. One that is there already is a success.
+func (q *Queue) Post(postings []Posting) []error {
+	errs := make([]error, len(postings))
+	acks := make([]jetstream.PubAckFuture, len(postings))
+	for i, p := range postings {
+		// The attempt is in the subject because an acknowledged message lingers on replicas and would block the next.
+		subject := cellPrefix(p.Cell) + wire.Token(p.Ticket.Lobby) + "." + wire.Token(p.Ticket.Ticket) + "." + strconv.Itoa(int(p.Ticket.Attempt))
+		var data []byte
+		if data, errs[i] = p.Ticket.MarshalVT(); errs[i] == nil {
+			acks[i], errs[i] = q.js.PublishAsync(subject, data, jetstream.WithRetryAttempts(0))
+		}
+	}
+	for i, ack := range acks {
+		if errs[i] != nil {
+			continue
+		}
+		select {
+		case <-ack.Ok():
+		case err := <-ack.Err():
+			// The code for this is shared with a full stream, so only the text tells them apart.
+			if !strings.Contains(err.Error(), "maximum messages per subject exceeded") {
+				errs[i] = err
+			}
+		}
+	}
+	return errs
+}
+
+func cellPrefix(cell shard.Cell) string {
+	return regionPrefix(cell.Mode, cell.Region) + strconv.Itoa(cell.Index) + "."
+}
+
+func regionPrefix(mode, region string) string {
+	return queuePrefix + wire.Token(mode) + "." + wire.Token(region) + "."
+}
+
+// Receipt stands for one delivery of a queue message.
+type Receipt string
+
+// Retire removes the message from its queue. If that is lost, the message comes again.
+func (q *Queue) Retire(r Receipt) { _ = q.js.Conn().Publish(string(r), nil) }
+
+// Extend keeps the message from being delivered again for another ack wait. If that is lost, it comes again.
+func (q *Queue) Extend(r Receipt) { _ = q.js.Conn().Publish(string(r), []byte("+WPI")) }
+
+// Intake says how to consume a shard.
+type Intake struct {
+	Shard shard.Shard
+	// AckWait is the invisibility timeout.
+	AckWait time.Duration
+	// Most is how many tickets may be held at once.
+	Most int
+	// Deliver is called for each message, one at a time.
+	Deliver func(*storev1.Queued, Receipt)
+}
+
+// Consume delivers every ticket in a shard, those that an earlier holder had included, until the
+// context ends or the consumer fails.
+func (q *Queue) Consume(ctx context.Context, in Intake) error {
+	consumer, err := q.consumer(ctx, in)
+	if err != nil {
+		return err
+	}
+	if _, err := q.stream.ResetConsumer(ctx, in.Shard.Name()); err != nil {
+		return err
+	}
+	failed := make(chan error, 1)
+	consuming, err := consumer.Consume(func(msg jetstream.Msg) {
+		ticket := new(storev1.Queued)
+		if ticket.UnmarshalVT(msg.Data()) != nil || ticket.Ticket == "" {
+			q.Retire(Receipt(msg.Reply()))
+			return
+		}
+		in.Deliver(ticket, Receipt(msg.Reply()))
+	}, jetstream.PullMaxMessages(2000), jetstream.PullExpiry(10*time.Second), jetstream.PullHeartbeat(2*time.Second),
+		jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) {
+			// The client rides out a change of leader by itself, but not a consumer that is gone.
+			if errors.Is(err, jetstream.ErrConsumerDeleted) || errors.Is(err, nats.ErrNoResponders) {
+				select {
+				case failed <- err:
+				default:
+				}
+			}
+		}))
+	if err != nil {
+		return err
+	}
+	defer func() {
+		consuming.Stop()
+		<-consuming.Closed()
+	}()
+	select {
+	case err := <-failed:
+		return err
+	case <-consuming.Closed():
+		return errors.New("the consumer stopped")
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (q *Queue) consumer(ctx context.Context, in Intake) (jetstream.Consumer, error) {
+	settings := jetstream.ConsumerConfig{
+		Durable: in.Shard.Name(), FilterSubjects: filters(in.Shard),
+		AckPolicy: jetstream.AckExplicitPolicy, AckWait: in.AckWait, MaxAckPending: in.Most,
+	}
+	consumer, err := q.stream.CreateOrUpdateConsumer(ctx, settings)
+	if errorCode(err) != errOverlappingFilters {
+		return consumer, err
+	}
+	// The bands have changed. Deleting a work queue's consumer leaves its messages.
+	if err := q.deleteConsumers(ctx, func(info *jetstream.ConsumerInfo) bool {
+		return info.Name != settings.Durable && slices.ContainsFunc(info.Config.FilterSubjects, func(filter string) bool {
+			return slices.Contains(settings.FilterSubjects, filter)
+		})
+	}); err != nil {
+		return nil, err
+	}
+	return q.stream.CreateOrUpdateConsumer(ctx, settings)
+}
+
+// Prune deletes the consumers of shards that no longer exist.
+func (q *Queue) Prune(ctx context.Context, exists func(shard string) bool) error {
+	return q.deleteConsumers(ctx, func(info *jetstream.ConsumerInfo) bool { return !exists(info.Name) })
+}
+
+func (q *Queue) deleteConsumers(ctx context.Context, unwanted func(*jetstream.ConsumerInfo) bool) error {
+	list := q.stream.ListConsumers(ctx)
+	var errs []error
+	for info := range list.Info() {
+		if unwanted(info) {
+			if err := q.stream.DeleteConsumer(ctx, info.Name); !errors.Is(err, jetstream.ErrConsumerNotFound) {
+				errs = append(errs, err)
+			}
+		}
+	}
+	return errors.Join(append(errs, list.Err())...)
+}
+
+// filters name each cell of a band, so that changing the bands moves no message.
+func filters(s shard.Shard) []string {
+	subjects := make([]string, 0, s.To-s.From)
+	for index := s.From; index < s.To; index++ {
+		subjects = append(subjects, cellPrefix(shard.Cell{Mode: s.Mode, Region: s.Region, Index: index})+">")
+	}
+	return subjects
+}
