@@ -1,49 +1,159 @@
-// Package transitagent offers a reserved server's slots and admits its players.
+// Package transitagent offers a reserved server's slots, admits its players, and sends them home.
+//
+// A Go server calls an Agent's methods directly. A game in any other language reaches the same methods
+// through Handler. Either way it must keep a Poll going, which is how it hears of its matches.
 package transitagent
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"net/http"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/mustermm/muster/internal/agent"
+	"github.com/mustermm/muster/internal/httpapi"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 	"github.com/mustermm/muster/proto/muster/v1/musterv1connect"
+	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
 
-// Options describe the server. Only ID is required.
+// Options describe an arena. Only ID is required.
 type Options struct {
-	ID, Address, Region, Build string
-	Slots                      int
-	Modes                      []string
-	GameTimeout                time.Duration
-	TeleportAttempts           int
-	TeleportTimeout            time.Duration
-	OrderTimeout               time.Duration
-	Logger                     *slog.Logger
+	// ID names the server in the fleet. An agent that starts with the ID of an earlier one takes over its matches.
+	ID string
+	// Address is where clients connect. Until it is set, here or by Register, the arena gets no match.
+	Address string
+	// Region is "default" if empty.
+	Region string
+	// Build is the game's version.
+	Build string
+	// Slots is how many matches the arena hosts at once, 1 by default.
+	Slots int
+	// Modes are those that it hosts. Empty means all.
+	Modes []string
+
+	// GameTimeout is how long the game may go without a Poll or a change before its matches are given up,
+	// 15 s by default.
+	GameTimeout time.Duration
+	// TeleportAttempts is the most orders that a player gets for the way home, 3 by default.
+	TeleportAttempts int
+	// TeleportTimeout bounds those attempts together: 30 s by default, or OrderTimeout if that is longer.
+	TeleportTimeout time.Duration
+	// OrderTimeout is how long the game has to begin carrying out one order, 10 s by default.
+	OrderTimeout time.Duration
+	// Logger is slog.Default() if nil.
+	Logger *slog.Logger
 }
 
-// Agent serves one game server.
+// Agent serves one arena, and is safe for concurrent use. Besides the methods listed here it has Run, Ready
+// and Check, and the rest of musterv1connect.TransitServiceHandler. The errors of that interface's methods
+// are *connect.Error. Replies may share memory with the agent, so treat them as read-only.
 type Agent struct {
-	musterv1connect.UnimplementedTransitServiceHandler
-	ready chan struct{}
+	server
+	admitter
+	core *agent.Core
+
+	get     agent.Method[string, *musterv1.Match]
+	start   agent.Method[*musterv1.StartMatchRequest, none]
+	abort   agent.Method[*musterv1.AbortMatchRequest, none]
+	end     agent.Method[*musterv1.EndMatchRequest, none]
+	release agent.Method[*musterv1.ReleaseMatchRequest, none]
 }
 
-// New makes an agent. Many may share one connection.
-func New(_ *nats.Conn, _ Options) (*Agent, error) { return &Agent{ready: make(chan struct{})}, nil }
+type (
+	server   = agent.Server
+	admitter = agent.Admitter
+	none     = struct{}
+)
 
-// Run registers the server and works until ctx ends.
-func (a *Agent) Run(context.Context) error { return errors.ErrUnsupported }
+// New makes an agent, which does nothing until Run. Many agents may share one connection.
+func New(nc *nats.Conn, opts Options) (*Agent, error) {
+	r := &arena{matches: map[string]*match{}}
+	core, err := agent.New(nc, agent.Config{
+		Role: wirev1.Role_ROLE_ARENA, Capacity: cmp.Or(opts.Slots, 1), Modes: opts.Modes,
+		ID: opts.ID, Address: opts.Address, Region: opts.Region, Build: opts.Build, Logger: opts.Logger,
+		GameTimeout: opts.GameTimeout, OrderTimeout: opts.OrderTimeout,
+		TeleportAttempts: opts.TeleportAttempts, TeleportTimeout: opts.TeleportTimeout,
+	}, r)
+	if err != nil {
+		return nil, err
+	}
+	r.Core = core
+	a := &Agent{server: core.Server(), admitter: core.Admitter(r.admit), core: core}
+	a.get.Check, a.get.Start, a.get.ReadOnly = checkMatchID, r.get, true
+	a.start.Check, a.start.Start = checkMatch, r.start
+	a.abort.Check, a.abort.Start = checkAbort, r.abort
+	a.end.Check, a.end.Start = checkEnd, r.end
+	a.release.Check, a.release.Start = checkMatch, r.release
+	return a, nil
+}
 
-// Ready is closed after the first registration and recovery.
-func (a *Agent) Ready() <-chan struct{} { return a.ready }
-
-// Check is nil while the agent is registered and a coordinator has answered lately.
-func (a *Agent) Check() error { return errors.ErrUnsupported }
-
-// Handler serves the API over HTTP.
+// Handler serves the agent's methods over Connect, gRPC and JSON. Mount it on the path.
 func (a *Agent) Handler() (path string, h http.Handler) {
-	return musterv1connect.NewTransitServiceHandler(a)
+	return httpapi.Handler[musterv1connect.TransitServiceHandler](musterv1connect.NewTransitServiceHandler, a)
+}
+
+// GetMatch returns a match and its roster as they are now.
+func (a *Agent) GetMatch(ctx context.Context, req *musterv1.GetMatchRequest) (*musterv1.GetMatchResponse, error) {
+	match, err := a.get.One(ctx, a.core, req.GetMatchId())
+	if err != nil {
+		return nil, err
+	}
+	return &musterv1.GetMatchResponse{Match: match}, nil
+}
+
+// acknowledge makes an empty response, unless there is an error.
+func acknowledge[Response any](_ none, err error) (*Response, error) {
+	if err != nil {
+		return nil, err
+	}
+	return new(Response), nil
+}
+
+// StartMatch marks a match as running. Players who are still on their way keep their seats until the deadline.
+func (a *Agent) StartMatch(ctx context.Context, req *musterv1.StartMatchRequest) (*musterv1.StartMatchResponse, error) {
+	return acknowledge[musterv1.StartMatchResponse](a.start.One(ctx, a.core, req))
+}
+
+// AbortMatch gives a match up, and sends the players who arrived to a lobby. Before the start, everyone gets
+// their place in the queue back.
+func (a *Agent) AbortMatch(ctx context.Context, req *musterv1.AbortMatchRequest) (*musterv1.AbortMatchResponse, error) {
+	return acknowledge[musterv1.AbortMatchResponse](a.abort.One(ctx, a.core, req))
+}
+
+// EndMatch finishes a match, and if asked sends its players to a lobby.
+func (a *Agent) EndMatch(ctx context.Context, req *musterv1.EndMatchRequest) (*musterv1.EndMatchResponse, error) {
+	return acknowledge[musterv1.EndMatchResponse](a.end.One(ctx, a.core, req))
+}
+
+// ReleaseMatch frees the slot of a match that is over.
+func (a *Agent) ReleaseMatch(ctx context.Context, req *musterv1.ReleaseMatchRequest) (*musterv1.ReleaseMatchResponse, error) {
+	return acknowledge[musterv1.ReleaseMatchResponse](a.release.One(ctx, a.core, req))
+}
+
+func matchResult(_ none, err *musterv1.Error) *musterv1.MatchResult {
+	return &musterv1.MatchResult{Error: err}
+}
+
+// StartMatchBatch is StartMatch for many matches.
+func (a *Agent) StartMatchBatch(
+	ctx context.Context, req *musterv1.StartMatchBatchRequest,
+) (*musterv1.StartMatchBatchResponse, error) {
+	results, err := agent.Batch(ctx, a.core, a.start, "requests", req.GetRequests(), matchResult)
+	if err != nil {
+		return nil, err
+	}
+	return &musterv1.StartMatchBatchResponse{Results: results}, nil
+}
+
+// EndMatchBatch is EndMatch for many matches.
+func (a *Agent) EndMatchBatch(ctx context.Context, req *musterv1.EndMatchBatchRequest) (*musterv1.EndMatchBatchResponse, error) {
+	results, err := agent.Batch(ctx, a.core, a.end, "requests", req.GetRequests(), matchResult)
+	if err != nil {
+		return nil, err
+	}
+	return &musterv1.EndMatchBatchResponse{Results: results}, nil
 }

@@ -1,0 +1,54 @@
+package agent
+
+import (
+	"context"
+
+	"github.com/mustermm/muster/internal/wire"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
+	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
+)
+
+// maxCodeBytes is well above the length of any access code.
+const maxCodeBytes = 256
+
+// Admitter is the Admit and AdmitBatch of either agent. They embed it.
+type Admitter struct {
+	core   *Core
+	method Method[*musterv1.AdmitRequest, *musterv1.AdmitResponse]
+}
+
+// Admitter needs no mutex. Start is as in Method.
+func (c *Core) Admitter(start func(*musterv1.AdmitRequest, *Reply[*musterv1.AdmitResponse])) Admitter {
+	return Admitter{c, Method[*musterv1.AdmitRequest, *musterv1.AdmitResponse]{Check: checkAdmit, Start: start}}
+}
+
+// checkAdmit denies a code that cannot be right, since a client and not the game chose it.
+func checkAdmit(req *musterv1.AdmitRequest) error {
+	if err := wire.CheckID("playerId", req.GetPlayerId()); err != nil {
+		return err
+	}
+	if req.AccessCode == "" {
+		return wire.Invalid("accessCode", "must not be empty")
+	}
+	if wire.CheckText("accessCode", req.AccessCode, maxCodeBytes) != nil {
+		return wire.Errorf(wirev1.Fault_FAULT_DENIED, "accessCode: is not an access code")
+	}
+	return nil
+}
+
+// Admit checks the code of a player whom Muster sent here, and takes them to be present.
+func (a Admitter) Admit(ctx context.Context, req *musterv1.AdmitRequest) (*musterv1.AdmitResponse, error) {
+	return a.method.One(ctx, a.core, req)
+}
+
+// AdmitBatch is Admit for many players.
+func (a Admitter) AdmitBatch(ctx context.Context, req *musterv1.AdmitBatchRequest) (*musterv1.AdmitBatchResponse, error) {
+	results, err := Batch(ctx, a.core, a.method, "requests", req.GetRequests(),
+		func(admitted *musterv1.AdmitResponse, err *musterv1.Error) *musterv1.AdmitResult {
+			return &musterv1.AdmitResult{Admitted: admitted, Error: err}
+		})
+	if err != nil {
+		return nil, err
+	}
+	return &musterv1.AdmitBatchResponse{Results: results}, nil
+}

@@ -1,0 +1,114 @@
+package lobbyagent
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/mustermm/muster/internal/agent"
+	"github.com/mustermm/muster/internal/agent/link"
+	"github.com/mustermm/muster/internal/wire"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
+	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
+)
+
+// What each of the game's calls does, once its request is checked and the mutex is held.
+
+type (
+	ticketReply = agent.Reply[*musterv1.Ticket]
+	queuesReply = agent.Reply[*musterv1.GetQueuesResponse]
+)
+
+func (l *lobby) enqueue(req *musterv1.EnqueueRequest, reply *ticketReply) {
+	t := l.ticket(req.TicketId)
+	t.enqueue(req, link.OwedOnceSent, reply.Caller(), everyone, func(answer link.Answer) { t.reply(reply, answer) })
+}
+
+func everyone(string) bool { return true }
+
+func (l *lobby) cancel(id string, reply *ticketReply) {
+	t := l.ticket(id)
+	t.cancel(musterv1.Reason_REASON_CANCELLED, link.OwedOnceSent, reply.Caller(), func(answer link.Answer) {
+		t.reply(reply, answer)
+	})
+}
+
+func (l *lobby) get(id string, reply *ticketReply) {
+	t := l.ticket(id)
+	early := t.view == nil && t.enqueues > 0
+	look := &wirev1.LookTicket{TicketId: id, Explain: true}
+	t.ask(link.ForCaller, reply.Caller(), &wirev1.Op{Kind: &wirev1.Op_LookTicket{LookTicket: look}}, func(answer link.Answer) {
+		if early && wire.FaultOf(answer.Err) == wirev1.Fault_FAULT_NOT_FOUND {
+			answer.Err = wire.Errorf(wirev1.Fault_FAULT_UNAVAILABLE, "ticket %q is still being queued", id)
+		}
+		t.reply(reply, answer)
+	})
+}
+
+// reply answers the game with the latest that is known, which may be newer than the answer.
+func (t *ticket) reply(reply *ticketReply, answer link.Answer) {
+	switch {
+	case answer.Err != nil:
+		reply.Fail(answer.Err)
+	case t.view == nil:
+		reply.Fail(link.ErrUnavailable)
+	case t.state() == assigned && t.trip != nil && t.trip.Given():
+		shown := t.view.Ticket.CloneVT()
+		shown.State = musterv1.TicketState_TICKET_STATE_TELEPORTING
+		reply.Set(shown, nil)
+	default:
+		reply.Set(t.view.Ticket, nil)
+	}
+}
+
+func getQueues(c *agent.Core, reply *queuesReply) {
+	c.Link.Submit(&link.Op{Caller: reply.Caller(), Done: func(answer link.Answer) {
+		if answer.Err != nil {
+			reply.Fail(answer.Err)
+			return
+		}
+		reply.Set(cmp.Or(answer.Result.Queues, &musterv1.GetQueuesResponse{}), nil)
+	}}, &wirev1.Op{Kind: &wirev1.Op_GetQueues{GetQueues: &musterv1.GetQueuesRequest{}}})
+}
+
+func (l *lobby) admit(req *musterv1.AdmitRequest, reply *agent.Reply[*musterv1.AdmitResponse]) {
+	player := req.PlayerId
+	l.Link.Submit(&link.Op{Caller: reply.Caller(), Done: func(answer link.Answer) {
+		admission := answer.Result.GetAdmission()
+		// A game that was told "unavailable" has not let the player in.
+		if answer.Err == nil && !reply.Caller().GaveUp {
+			l.admitted(player, admission)
+		}
+		reply.Set(admission.GetResponse(), answer.Err)
+	}}, &wirev1.Op{Kind: &wirev1.Op_Admit{Admit: req}})
+}
+
+func (l *lobby) admitted(player string, admission *wirev1.Admission) {
+	route := admission.GetRouteId()
+	if !l.Admissions.Has(route, player) {
+		l.Tracker.Returned(player)
+	}
+	l.Admissions.Add(l.Now, route, player)
+	l.Presence.Join(player)
+	if len(admission.GetParty()) > 1 {
+		l.Presence.Group(admission.Party)
+	}
+	if req := admission.GetRequeue(); req != nil && l.tickets[req.TicketId] == nil {
+		// The answer that admits another of the party may be just behind this one.
+		l.requeue(req, func(member string) bool { return l.Presence.Here(member) || !l.Admissions.Has(route, member) })
+	}
+}
+
+// requeue queues a party that is back from an aborted match. The game has only the ticket's id, so it
+// hears of the outcome as an event.
+func (l *lobby) requeue(req *musterv1.EnqueueRequest, here func(string) bool) {
+	t := l.ticket(req.TicketId)
+	t.announce = true
+	t.enqueue(req, link.Owed, nil, here, func(answer link.Answer) {
+		if answer.Err != nil && t.view == nil {
+			l.tell(&musterv1.Ticket{
+				Id: t.id, Mode: req.Mode, PlayerIds: slices.Clone(t.players), State: musterv1.TicketState_TICKET_STATE_FAILED,
+				Reason: musterv1.Reason_REASON_MATCH_ABORTED, Detail: "not queued again: " + answer.Err.Error(),
+			})
+		}
+	})
+}

@@ -1,0 +1,88 @@
+package lobbyagent
+
+import (
+	"time"
+
+	"github.com/mustermm/muster/internal/agent"
+	"github.com/mustermm/muster/internal/agent/link"
+	"github.com/mustermm/muster/internal/wire"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
+	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
+)
+
+// lobby is the agent.Role of a public server. Everything here runs with the core's mutex held.
+type lobby struct {
+	*agent.Core
+	tickets map[string]*ticket // those that are live, or that an op is asking about
+}
+
+// ticket returns the ticket with this id. One that is new must be asked about at once.
+func (l *lobby) ticket(id string) *ticket {
+	t := l.tickets[id]
+	if t == nil {
+		t = &ticket{lobby: l, id: id}
+		l.tickets[id] = t
+	}
+	return t
+}
+
+func (l *lobby) tell(ticket *musterv1.Ticket) {
+	l.Emit(&musterv1.Event{Kind: &musterv1.Event_Ticket{Ticket: ticket}})
+}
+
+func (l *lobby) Hint(hint *wirev1.Hint) {
+	for _, id := range hint.TicketIds {
+		if t := l.ticket(id); t.watch.Hinted(hint.Coordinator) {
+			t.look(agent.Hinted, nil)
+		}
+	}
+}
+
+func (l *lobby) Sweep() {
+	for _, t := range l.tickets {
+		if t.view != nil && t.watch.Due(l.Core) {
+			t.look(agent.Routine, nil)
+		}
+	}
+}
+
+func (l *lobby) Rejoined() {
+	for _, t := range l.tickets {
+		t.watch.Suspect(l.Core)
+	}
+}
+
+// Recover looks at every ticket that the store has for this lobby, a page at a time. The game hears again
+// of those that have ended, since some may have ended while no agent was running.
+func (l *lobby) Recover(_ *wirev1.ServerView, done func()) { l.recoverAfter("", done) }
+
+func (l *lobby) recoverAfter(after string, done func()) {
+	l.Link.Submit(&link.Op{Policy: link.Owed, Done: func(answer link.Answer) {
+		ids := answer.Result.GetTicketIds()
+		if len(ids) == 0 {
+			if answer.Err != nil {
+				l.Log.Error("could not list the tickets of an earlier run", "error", answer.Err)
+			}
+			done()
+			return
+		}
+		open := len(ids)
+		for _, id := range ids {
+			t := l.ticket(id)
+			t.owned = true
+			t.look(agent.Fresh, func() {
+				if open--; open == 0 {
+					l.recoverAfter(ids[len(ids)-1], done)
+				}
+			})
+		}
+	}}, &wirev1.Op{Kind: &wirev1.Op_ListTickets{ListTickets: &wirev1.ListTickets{After: after}}})
+}
+
+// A lobby looks at its server only to learn that it is still registered.
+func (*lobby) ServerInterval() time.Duration     { return 2 * wire.BeatInterval }
+func (*lobby) Server(*wirev1.ServerView, string) {}
+
+func (*lobby) Running() []string              { return nil }
+func (*lobby) GameLost()                      {}
+func (*lobby) Outstanding() []*musterv1.Event { return nil }

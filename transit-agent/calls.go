@@ -1,0 +1,97 @@
+package transitagent
+
+import (
+	"cmp"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/mustermm/muster/internal/agent"
+	"github.com/mustermm/muster/internal/agent/link"
+	"github.com/mustermm/muster/internal/wire"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
+	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
+)
+
+// How each of the game's calls is checked, and what it does once the mutex is held.
+
+func checkMatchID(id string) error { return wire.CheckID("matchId", id) }
+
+func checkMatch[Request interface{ GetMatchId() string }](req Request) error {
+	return checkMatchID(req.GetMatchId())
+}
+
+func checkAbort(req *musterv1.AbortMatchRequest) error {
+	return cmp.Or(checkMatch(req), wire.CheckText("detail", req.GetDetail(), wire.MaxDetailBytes))
+}
+
+func checkEnd(req *musterv1.EndMatchRequest) error {
+	if result := req.GetResult(); result != nil && proto.Size(result) > wire.MaxResultBytes {
+		return wire.Invalid("result", "is %d bytes; the limit is %d", proto.Size(result), wire.MaxResultBytes)
+	}
+	return checkMatch(req)
+}
+
+func (a *arena) admit(req *musterv1.AdmitRequest, reply *agent.Reply[*musterv1.AdmitResponse]) {
+	player := req.PlayerId
+	op := &link.Op{Caller: reply.Caller(), Done: func(answer link.Answer) {
+		admitted := answer.Result.GetAdmission().GetResponse()
+		if answer.Err != nil {
+			reply.Fail(answer.Err)
+			return
+		}
+		m := a.match(admitted.GetMatchId())
+		// A game that was told "unavailable" has not let the player in.
+		if !reply.Caller().GaveUp && !m.forgotten {
+			m.seat(player, true)
+		}
+		m.watch.Answered(answer)
+		m.apply(answer.Result.Match)
+		if m.roster != nil || m.forgotten {
+			reply.Set(admitted, nil)
+		} else { // The game hears of a match before it lets anyone in for it.
+			m.onRoster = append(m.onRoster, func() { reply.Set(admitted, nil) })
+		}
+		m.reconcile()
+	}}
+	// The client chose this id, so it only picks a coordinator.
+	if id, _ := wire.SplitAccessCode(req.AccessCode); a.matches[id] != nil {
+		op.Target = a.matches[id].watch.Coordinator
+	}
+	a.Link.Submit(op, &wirev1.Op{Kind: &wirev1.Op_Admit{Admit: req}})
+}
+
+func (a *arena) get(id string, reply *agent.Reply[*musterv1.Match]) {
+	look := &wirev1.LookMatch{MatchId: id, Roster: true}
+	a.match(id).ask(link.ForCaller, reply.Caller(), &wirev1.Op{Kind: &wirev1.Op_LookMatch{LookMatch: look}},
+		func(answer link.Answer) { reply.Set(answer.Result.GetMatch().GetRoster(), answer.Err) })
+}
+
+func (a *arena) start(req *musterv1.StartMatchRequest, reply *agent.Reply[none]) {
+	a.match(req.MatchId).ask(link.ForCaller, reply.Caller(), &wirev1.Op{Kind: &wirev1.Op_StartMatch{StartMatch: req}},
+		func(answer link.Answer) { reply.Set(none{}, answer.Err) })
+}
+
+func (a *arena) abort(req *musterv1.AbortMatchRequest, reply *agent.Reply[none]) {
+	a.match(req.MatchId).close(&wirev1.Op{Kind: &wirev1.Op_AbortMatch{AbortMatch: req}}, false, reply)
+}
+
+func (a *arena) end(req *musterv1.EndMatchRequest, reply *agent.Reply[none]) {
+	a.match(req.MatchId).close(&wirev1.Op{Kind: &wirev1.Op_EndMatch{EndMatch: req}}, req.SendHome, reply)
+}
+
+func (a *arena) release(req *musterv1.ReleaseMatchRequest, reply *agent.Reply[none]) {
+	a.match(req.MatchId).close(&wirev1.Op{Kind: &wirev1.Op_ReleaseMatch{ReleaseMatch: req}}, false, reply)
+}
+
+// close sends an op that winds a match up. It is seen through even if the game gives up, so that a
+// match that did end sends its players home.
+func (m *match) close(request *wirev1.Op, sendHome bool, reply *agent.Reply[none]) {
+	m.ask(link.OwedOnceSent, reply.Caller(), request, func(answer link.Answer) {
+		if answer.Err == nil {
+			m.sendHome = m.sendHome || sendHome
+		} else if wire.FaultOf(answer.Err) == wirev1.Fault_FAULT_NOT_FOUND && m.roster != nil {
+			m.vanish(ended)
+		}
+		reply.Set(none{}, answer.Err)
+	})
+}
