@@ -1,0 +1,48 @@
+package game
+
+import (
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
+)
+
+const (
+	presenceInterval = time.Second
+	presenceBatch    = 1000
+)
+
+// leavers tells an agent, once a second, who has left its server.
+type leavers struct {
+	mu  sync.Mutex
+	ids []string
+}
+
+func (w *World) reportLeavers(id string, server Server) *leavers {
+	l := &leavers{}
+	w.Go(func() {
+		for wait := rand.N(presenceInterval); Sleep(w.ctx, wait); wait = presenceInterval {
+			for ids := range slices.Chunk(l.take(), presenceBatch) {
+				_, err := Call(w.ctx, server.ReportPresence, &musterv1.ReportPresenceRequest{Left: ids})
+				w.check(id, "ReportPresence", err)
+			}
+		}
+	})
+	return l
+}
+
+func (l *leavers) add(id string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.ids = append(l.ids, id)
+}
+
+func (l *leavers) take() []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	ids := l.ids
+	l.ids = nil
+	return ids
+}

@@ -1,0 +1,256 @@
+package game
+
+import (
+	"context"
+	"hash/fnv"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/mustermm/muster/internal/loadtest/audit"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
+	"github.com/mustermm/muster/proto/muster/v1/musterv1connect"
+)
+
+// Lobby is a public server. It queues parties and obeys teleport orders at once, unless a fault is drawn.
+type Lobby struct {
+	world    *World
+	id       string
+	api      musterv1connect.LobbyServiceClient
+	enqueues pump[*musterv1.EnqueueRequest, *musterv1.Ticket]
+	cancels  pump[string, *musterv1.Ticket]
+	leavers  *leavers
+
+	mu      sync.Mutex
+	random  *rand.Rand
+	parties map[uint64]*party // by ticket number, until the ticket ends
+}
+
+type party struct {
+	req     *musterv1.EnqueueRequest
+	members []member
+
+	acknowledged, ordered, cancelled bool
+}
+
+type member struct {
+	order string // the last one heard, so that none is obeyed twice
+	gone  bool
+	// late is the trip that this no-show makes once the seat is lost.
+	late *trip
+}
+
+// Ticket is a request with the time when it should have been sent.
+type Ticket struct {
+	Number  uint64
+	Request *musterv1.EnqueueRequest
+	Due     time.Time
+}
+
+// AddLobby starts a lobby's game.
+func (w *World) AddLobby(id string, api musterv1connect.LobbyServiceClient) *Lobby {
+	stream := fnv.New64a()
+	stream.Write([]byte(id[min(len(id), len(w.Run)):]))
+	l := &Lobby{
+		world: w, id: id, api: api,
+		leavers: w.reportLeavers(id, api),
+		random:  rand.New(rand.NewPCG(w.Seed, stream.Sum64())),
+		parties: map[uint64]*party{},
+	}
+	l.enqueues = pump[*musterv1.EnqueueRequest, *musterv1.Ticket]{
+		world: w,
+		one: func(ctx context.Context, req *musterv1.EnqueueRequest) (*musterv1.Ticket, error) {
+			resp, err := api.Enqueue(ctx, req)
+			return resp.GetTicket(), err
+		},
+		many: func(ctx context.Context, reqs []*musterv1.EnqueueRequest) ([]outcome[*musterv1.Ticket], error) {
+			resp, err := api.EnqueueBatch(ctx, &musterv1.EnqueueBatchRequest{Requests: reqs})
+			return convert(resp.GetResults(), ticketOutcome), err
+		},
+		done: l.enqueued,
+	}
+	l.cancels = pump[string, *musterv1.Ticket]{
+		world: w,
+		one: func(ctx context.Context, id string) (*musterv1.Ticket, error) {
+			resp, err := api.Cancel(ctx, &musterv1.CancelRequest{TicketId: id})
+			return resp.GetTicket(), err
+		},
+		many: func(ctx context.Context, ids []string) ([]outcome[*musterv1.Ticket], error) {
+			resp, err := api.CancelBatch(ctx, &musterv1.CancelBatchRequest{TicketIds: ids})
+			return convert(resp.GetResults(), ticketOutcome), err
+		},
+		done: l.cancelAnswered,
+	}
+	w.Go(func() { w.check(id, "Poll", Follow(w.ctx, api, l.handle)) })
+	return l
+}
+
+func ticketOutcome(result *musterv1.TicketResult) outcome[*musterv1.Ticket] {
+	return outcome[*musterv1.Ticket]{result.Ticket, itemError(result.Error)}
+}
+
+// Enqueue queues tickets, and does not wait for the answers.
+func (l *Lobby) Enqueue(tickets []Ticket) {
+	l.mu.Lock()
+	for _, t := range tickets {
+		l.world.Audit.Sent(l.id, t.Number, len(t.Request.Players), t.Due)
+		l.parties[t.Number] = &party{req: t.Request, members: make([]member, len(t.Request.Players))}
+	}
+	l.mu.Unlock()
+	l.enqueues.push(convert(tickets, func(t Ticket) *musterv1.EnqueueRequest { return t.Request })...)
+}
+
+func (l *Lobby) enqueued(req *musterv1.EnqueueRequest, _ *musterv1.Ticket, err error) {
+	number := l.world.Run.ParseTicket(req.TicketId)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if p := l.parties[number]; p != nil && err == nil {
+		p.acknowledged = true
+		if l.chance(l.world.Faults.Cancels) {
+			l.cancel(number, p)
+		}
+	}
+	l.world.Audit.Enqueued(number, err == nil)
+	l.world.check(l.id, "Enqueue", err)
+}
+
+// CancelWaiting cancels every ticket that has no teleport order.
+func (l *Lobby) CancelWaiting() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for number, p := range l.parties {
+		if p.acknowledged && !p.ordered && !p.cancelled {
+			l.cancel(number, p)
+		}
+	}
+}
+
+func (l *Lobby) cancel(number uint64, p *party) {
+	p.cancelled = true
+	l.world.Audit.Cancelling(number)
+	l.cancels.push(p.req.TicketId)
+}
+
+func (l *Lobby) cancelAnswered(id string, answer *musterv1.Ticket, err error) {
+	l.world.Audit.CancelAnswered(l.world.Run.ParseTicket(id), answer)
+	// A ticket that Muster has forgotten is for the audit to report, as lost.
+	if connect.CodeOf(err) != connect.CodeNotFound {
+		l.world.check(l.id, "Cancel", err)
+	}
+}
+
+func (l *Lobby) chance(share float64) bool { return share > 0 && l.random.Float64() < share }
+
+func (l *Lobby) handle(reply *musterv1.PollResponse) {
+	now := time.Now()
+	var trips []*trip
+	l.mu.Lock()
+	for _, event := range reply.Events {
+		switch kind := event.Kind.(type) {
+		case *musterv1.Event_Teleport:
+			l.world.Audit.Ordered(l.id, kind.Teleport, now)
+			trips = l.obey(kind.Teleport, trips)
+		case *musterv1.Event_Withdrawal:
+			for _, id := range kind.Withdrawal.PlayerIds {
+				l.world.Audit.OrderOver(kind.Withdrawal.OrderId, id)
+			}
+		case *musterv1.Event_Ticket:
+			l.world.Audit.Heard(l.id, kind.Ticket)
+			trips = l.changed(kind.Ticket, trips)
+		}
+	}
+	l.mu.Unlock()
+	travel(trips)
+}
+
+// obey carries out an order, and appends the trips that begin now.
+func (l *Lobby) obey(order *musterv1.Teleport, trips []*trip) []*trip {
+	arena := l.world.arena(order.Address)
+	for _, traveller := range order.Players {
+		number, index := l.world.Run.ParsePlayer(traveller.Id)
+		p := l.parties[number]
+		if p == nil || index >= len(p.members) || p.members[index].order == order.OrderId {
+			continue
+		}
+		m := &p.members[index]
+		m.order, p.ordered = order.OrderId, true
+		t := &trip{arena: arena, req: musterv1.AdmitRequest{PlayerId: traveller.Id, AccessCode: traveller.AccessCode}}
+		switch {
+		case arena == nil || m.gone:
+			l.failTeleport(order, traveller.Id, musterv1.TeleportResult_TELEPORT_RESULT_NOT_FOUND)
+		case l.chance(l.world.Faults.FailedTeleports):
+			l.failTeleport(order, traveller.Id, failures[l.random.IntN(len(failures))])
+		case l.chance(l.world.Faults.NoShows):
+			// Half are lost on the way, and half never react to the order.
+			m.late, t.late = t, true
+			if l.chance(0.5) {
+				l.leave(m, traveller.Id)
+			}
+		default:
+			m.late = nil
+			l.world.Audit.SetOff(traveller.Id)
+			l.leave(m, traveller.Id)
+			trips = append(trips, t)
+		}
+	}
+	return trips
+}
+
+// failures is drawn from evenly. A retry can fix most of them.
+var failures = []musterv1.TeleportResult{
+	musterv1.TeleportResult_TELEPORT_RESULT_FAILED,
+	musterv1.TeleportResult_TELEPORT_RESULT_FAILED,
+	musterv1.TeleportResult_TELEPORT_RESULT_FLOODED,
+	musterv1.TeleportResult_TELEPORT_RESULT_UNAUTHORIZED,
+}
+
+// failTeleport first reads the ticket's wait, which the ticket must keep if the failure sends it back to the queue.
+func (l *Lobby) failTeleport(order *musterv1.Teleport, playerID string, result musterv1.TeleportResult) {
+	w := l.world
+	w.errand(func() {
+		ticketID := audit.TicketOf(playerID)
+		if resp, err := Call(w.ctx, l.api.GetTicket, &musterv1.GetTicketRequest{TicketId: ticketID}); err == nil &&
+			resp.Ticket.GetMatchId() == order.MatchId {
+			w.Audit.Waited(w.Run.ParseTicket(ticketID), resp.Ticket.WaitSeconds)
+		}
+		w.Audit.OrderOver(order.OrderId, playerID)
+		_, err := Call(w.ctx, l.api.ReportTeleport,
+			&musterv1.ReportTeleportRequest{OrderId: order.OrderId, PlayerIds: []string{playerID}, Result: result})
+		if connect.CodeOf(err) != connect.CodeNotFound { // The order may have been withdrawn meanwhile.
+			w.check(l.id, "ReportTeleport", err)
+		}
+	})
+}
+
+// changed takes a ticket that ended or was queued again. Its no-shows now turn up with their old codes.
+func (l *Lobby) changed(event *musterv1.Ticket, trips []*trip) []*trip {
+	number := l.world.Run.ParseTicket(event.Id)
+	p := l.parties[number]
+	ended := audit.Final(event.State)
+	if p == nil || !ended && event.State != musterv1.TicketState_TICKET_STATE_QUEUED {
+		return trips
+	}
+	p.ordered = false
+	for i := range p.members {
+		m := &p.members[i]
+		if m.late != nil {
+			trips, m.late = append(trips, m.late), nil
+		}
+		if ended {
+			l.leave(m, p.req.Players[i].Id)
+		}
+	}
+	if ended {
+		delete(l.parties, number)
+	}
+	return trips
+}
+
+func (l *Lobby) leave(m *member, playerID string) {
+	if !m.gone {
+		m.gone = true
+		l.leavers.add(playerID)
+	}
+}

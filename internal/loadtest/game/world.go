@@ -1,0 +1,88 @@
+package game
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/mustermm/muster/internal/loadtest/audit"
+)
+
+// Faults says how often players misbehave. Each is a share from 0 to 1.
+type Faults struct {
+	// Cancels is the share of tickets that are cancelled as soon as they are acknowledged.
+	Cancels float64
+	// FailedTeleports is the share of players in an order whose teleport the lobby reports as failed.
+	FailedTeleports float64
+	// NoShows is the share of players in an order who do not reach the arena in time.
+	NoShows float64
+}
+
+// Settings is what the games of one run share.
+type Settings struct {
+	Run   audit.Run
+	Audit *audit.Audit
+	// Batch is the most items in one call. At 1 the batch calls are not used.
+	Batch  int
+	Seed   uint64
+	Faults Faults
+}
+
+// World is a set of games, and the network that carries players between them.
+type World struct {
+	Settings
+
+	ctx     context.Context
+	fail    context.CancelCauseFunc
+	running sync.WaitGroup
+	pending atomic.Int64 // requests that have not had their last answer
+
+	mu     sync.RWMutex
+	arenas map[string]*Arena // by address
+}
+
+// NewWorld makes an empty world, which runs until ctx ends, Stop is called or a game meets an error that it
+// has no answer to.
+func NewWorld(ctx context.Context, settings Settings) *World {
+	w := &World{Settings: settings, arenas: map[string]*Arena{}}
+	w.ctx, w.fail = context.WithCancelCause(ctx)
+	return w
+}
+
+// Context ends when the world does. Its cause says why.
+func (w *World) Context() context.Context { return w.ctx }
+
+// Go runs a task that Stop waits for.
+func (w *World) Go(task func()) { w.running.Go(task) }
+
+// Idle says that no game is waiting for an answer, polls aside.
+func (w *World) Idle() bool { return w.pending.Load() == 0 }
+
+// Stop ends every game and waits for it.
+func (w *World) Stop() {
+	w.fail(nil)
+	w.running.Wait()
+}
+
+// errand runs a call that is too rare to be worth a pump.
+func (w *World) errand(task func()) {
+	w.pending.Add(1)
+	w.Go(func() {
+		defer w.pending.Add(-1)
+		task()
+	})
+}
+
+// check stops the world on an error.
+func (w *World) check(server, call string, err error) {
+	if err != nil {
+		w.fail(fmt.Errorf("%s: %s: %w", server, call, err))
+	}
+}
+
+func (w *World) arena(address string) *Arena {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	return w.arenas[address]
+}
