@@ -1,0 +1,132 @@
+package loadtest
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/mustermm/muster/internal/loadtest/audit"
+	"github.com/mustermm/muster/internal/loadtest/game"
+)
+
+const (
+	// quietPeriod without progress, after the last ticket, means that whoever still waits will find no match.
+	quietPeriod = 3 * time.Second
+	// recheck bounds a wait for something that gives no signal.
+	recheck = 20 * time.Millisecond
+)
+
+// driver deals tickets to the lobbies, and decides when the run is over.
+type driver struct {
+	opts    *Options
+	world   *game.World
+	lobbies []*game.Lobby
+	maker   *ticketMaker
+	random  *rand.Rand
+
+	progress     chan struct{} // holds one signal
+	lastProgress time.Time
+	turn         int
+	burst        []game.Ticket
+}
+
+// signal is the audit's Progress hook.
+func (d *driver) signal() {
+	select {
+	case d.progress <- struct{}{}:
+	default:
+	}
+}
+
+// await waits a little for progress. It is false when the run must stop.
+func (d *driver) await(ctx context.Context, tick <-chan time.Time) bool {
+	select {
+	case <-d.progress:
+		d.lastProgress = time.Now()
+	case <-tick:
+	case <-ctx.Done():
+		return false
+	}
+	return time.Since(d.lastProgress) < d.opts.Patience
+}
+
+// offer makes tickets until a bound is reached or ctx ends.
+func (d *driver) offer(ctx context.Context) {
+	start := time.Now()
+	d.lastProgress = start
+	if d.opts.Duration > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, d.opts.Duration)
+		defer cancel()
+	}
+	tick := time.NewTicker(recheck)
+	defer tick.Stop()
+	left := d.opts.Tickets
+	if left == 0 {
+		left = math.MaxInt
+	}
+	for left > 0 && ctx.Err() == nil {
+		n, due, limit := 1, time.Now(), maxInFlight
+		if d.opts.Rate > 0 {
+			due = start.Add(time.Duration(float64(d.maker.made) / d.opts.Rate * float64(time.Second)))
+			if wait := time.Until(due); wait > 0 && !game.Sleep(ctx, wait) {
+				return
+			}
+		} else {
+			// Uneven bursts, so that matches also form across lobbies. A small one always fits beside the leftovers.
+			limit = d.opts.InFlight
+			n = min(left, 1+d.random.IntN(max(1, min(d.opts.Batch, limit/4))))
+		}
+		for d.world.Audit.Tally().Live()+n > limit {
+			if !d.await(ctx, tick.C) {
+				return
+			}
+			if d.opts.Rate == 0 {
+				due = time.Now()
+			}
+		}
+		d.deal(n, due)
+		left -= n
+	}
+}
+
+func (d *driver) deal(n int, due time.Time) {
+	d.burst = d.burst[:0]
+	for range n {
+		d.burst = append(d.burst, d.maker.next(due))
+	}
+	d.lobbies[d.turn].Enqueue(d.burst)
+	d.turn = (d.turn + 1) % len(d.lobbies)
+}
+
+// drain waits for every ticket and match to end, and cancels the tickets that are left waiting.
+// It returns when the last match freed its slot.
+func (d *driver) drain(ctx context.Context) (lastMatch time.Time) {
+	tick := time.NewTicker(recheck)
+	defer tick.Stop()
+	var before audit.Tally
+	lastMatch = time.Now()
+	quietSince := lastMatch
+	for {
+		tally, now := d.world.Audit.Tally(), time.Now()
+		if tally.MatchesOver != before.MatchesOver || tally.Arrived != before.Arrived {
+			lastMatch = now
+		}
+		if tally != before {
+			before, quietSince, d.lastProgress = tally, now, now
+		}
+		if d.world.Audit.Settled() && d.world.Idle() {
+			return lastMatch
+		}
+		if now.Sub(quietSince) > quietPeriod {
+			quietSince = now
+			for _, lobby := range d.lobbies {
+				lobby.CancelWaiting()
+			}
+		}
+		if !d.await(ctx, tick.C) {
+			return lastMatch
+		}
+	}
+}

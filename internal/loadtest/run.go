@@ -1,0 +1,135 @@
+package loadtest
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"runtime/pprof"
+	"sync"
+	"time"
+
+	"github.com/DataDog/sketches-go/ddsketch"
+
+	"github.com/mustermm/muster/internal/loadtest/audit"
+	"github.com/mustermm/muster/internal/loadtest/game"
+)
+
+// latencyAccuracy is the relative error of a reported quantile.
+const latencyAccuracy = 0.005
+
+// Run plays one load test. When ctx ends it stops making tickets, and still finishes and audits those it made.
+// An error means that there is no report; a broken promise is in the report.
+func Run(ctx context.Context, opts Options) (*Report, error) {
+	if err := opts.check(); err != nil {
+		return nil, err
+	}
+	r := newRig(ctx, &opts)
+	defer r.close()
+	// Until there are tickets to see through, ctx ends everything.
+	started := context.AfterFunc(ctx, func() { r.fail(context.Cause(ctx)) })
+	err := r.start()
+	started()
+	if err != nil {
+		return nil, err
+	}
+	return play(ctx, r)
+}
+
+// play runs the games until they are done or the rig fails. Tickets are made only while offering lasts.
+func play(offering context.Context, r *rig) (*Report, error) {
+	opts, life := r.opts, r.life
+	report := &Report{Mode: opts.Mode, Lobbies: opts.Lobbies, Arenas: opts.Arenas, Seed: opts.Seed, CPUMicrosPerKVWrite: micros(r.kvWrite)}
+	latency, err := ddsketch.NewDefaultDDSketch(latencyAccuracy)
+	if err != nil {
+		return nil, err
+	}
+	d := &driver{
+		opts:     opts,
+		maker:    &ticketMaker{run: r.run, mode: opts.Config.Modes[opts.Mode], spread: opts.RatingSpread, random: rand.New(rand.NewPCG(opts.Seed, 1))},
+		random:   rand.New(rand.NewPCG(opts.Seed, 2)),
+		progress: make(chan struct{}, 1),
+	}
+	notes := audit.New(r.run, audit.Hooks{
+		Progress: d.signal,
+		Assigned: func(took time.Duration) { _ = latency.Add(micros(took) / 1000) }, // Any finite number is taken.
+	})
+	d.world = game.NewWorld(life, game.Settings{Run: r.run, Audit: notes, Batch: opts.Batch, Seed: opts.Seed, Faults: opts.Faults})
+	defer d.world.Stop()
+	var arenas []*game.Arena
+	for _, arena := range r.arenas {
+		arenas = append(arenas, d.world.AddArena(arena.id, opts.Slots, arena.api))
+	}
+	for _, lobby := range r.lobbies {
+		d.lobbies = append(d.lobbies, d.world.AddLobby(lobby.id, lobby.api))
+	}
+
+	if err := measure(offering, r, d, report); err != nil {
+		return nil, err
+	}
+	if err := context.Cause(d.world.Context()); err != nil {
+		return nil, err
+	}
+	d.world.Stop()
+	inspection, cancel := context.WithTimeout(life, opts.Patience)
+	defer cancel()
+	for _, arena := range arenas {
+		if err := arena.Inspect(inspection); err != nil {
+			return nil, fmt.Errorf("inspect an arena: %w", err)
+		}
+	}
+	if r.droppedHints != nil {
+		if report.HintsDropped, err = r.droppedHints.Delivered(); err != nil {
+			return nil, err
+		}
+	}
+	report.conclude(notes.Finish(), latency, opts)
+	return report, nil
+}
+
+// measure drives the run from its first ticket to its last match, and records what that cost.
+func measure(offering context.Context, r *rig, d *driver, report *Report) error {
+	life := d.world.Context()
+	offering, cancel := context.WithCancel(offering)
+	defer cancel()
+	context.AfterFunc(life, cancel)
+
+	runtime.GC()
+	if r.opts.CPUProfile != nil {
+		if err := pprof.StartCPUProfile(r.opts.CPUProfile); err != nil {
+			return err
+		}
+	}
+	m := &meter{audit: d.world.Audit, js: r.js, progress: r.opts.Progress, start: time.Now()}
+	stop := make(chan struct{})
+	var watching sync.WaitGroup
+	watching.Go(func() { m.watch(life, stop) })
+	cpu, stats := cpuTime(), r.stats()
+
+	d.offer(offering)
+	end := d.drain(life)
+
+	cpu = cpuTime() - cpu
+	if r.opts.CPUProfile != nil {
+		pprof.StopCPUProfile()
+	}
+	runtime.GC()
+	close(stop)
+	watching.Wait()
+
+	report.Tally, report.Seconds = d.world.Audit.Tally(), end.Sub(m.start).Seconds()
+	report.PeakHeapBytes, report.PeakStoreBytes, report.Samples = m.peakHeap, m.peakStore, m.series()
+	if arrived := float64(report.Arrived); arrived > 0 {
+		report.TicketsPerSecond, report.CPUMicrosPerTicket = arrived/report.Seconds, micros(cpu)/arrived
+		if now := r.stats(); r.cluster != nil {
+			report.WritesPerTicket = float64(now.Writes-stats.Writes+now.QueueWrites-stats.QueueWrites) / arrived
+			report.Commits, report.Conflicts = now.Commits-stats.Commits, now.Conflicts-stats.Conflicts
+		}
+	}
+	if r.opts.MemProfile != nil {
+		return pprof.WriteHeapProfile(r.opts.MemProfile)
+	}
+	return nil
+}
+
+func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }

@@ -1,0 +1,63 @@
+package loadtest
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/mustermm/muster/internal/config"
+	"github.com/mustermm/muster/internal/loadtest/audit"
+	"github.com/mustermm/muster/internal/loadtest/game"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
+)
+
+const (
+	meanRating   = 1500
+	largestParty = 5
+)
+
+// ticketMaker makes a seeded series of parties that fill the mode's teams, one team after another.
+type ticketMaker struct {
+	run    audit.Run
+	mode   *config.Mode
+	spread float64
+	random *rand.Rand
+
+	made       uint64
+	team, room int
+}
+
+// region is where the whole run takes place.
+func region(mode *config.Mode) string {
+	if len(mode.Rules.Regions) == 0 {
+		return ""
+	}
+	return mode.Rules.Regions[0]
+}
+
+func (m *ticketMaker) next(due time.Time) game.Ticket {
+	if m.room == 0 {
+		teams := m.mode.Rules.Teams
+		m.room, m.team = teams[m.team].Size, (m.team+1)%len(teams)
+	}
+	// Half of the parties are solo players.
+	size := 1
+	if most := min(m.room, largestParty); most > 1 && m.random.IntN(2) == 0 {
+		size = 2 + m.random.IntN(most-1)
+	}
+	m.room -= size
+	m.made++
+
+	rating := meanRating + m.spread*(m.random.Float64()-0.5)
+	players := make([]*musterv1.Player, size)
+	for i := range players {
+		players[i] = &musterv1.Player{Id: m.run.Player(m.made, i), Rating: rating}
+	}
+	return game.Ticket{Number: m.made, Due: due, Request: &musterv1.EnqueueRequest{
+		TicketId: audit.TicketOf(players[0].Id),
+		Mode:     m.mode.Name,
+		Players:  players,
+		Region:   region(m.mode),
+		// A build of its own keeps this run's tickets and arenas apart from any others in the cluster.
+		Build: string(m.run),
+	}}
+}
