@@ -1,8 +1,6 @@
 package lifecycle
 
 import (
-	"slices"
-
 	"github.com/mustermm/muster/coordinator/record"
 	"github.com/mustermm/muster/internal/wire"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
@@ -12,16 +10,14 @@ import (
 
 // Start marks a match as running. It writes only the server, so that many starts share one write.
 func (s *Step) Start(server, id string) error {
-	m, hold, err := s.own(server, id)
+	_, hold, err := s.own(server, id)
 	switch {
 	case err != nil:
 		return err
 	case !playable(hold):
 		return wrongState(id, "is over")
 	case hold.State == reserved:
-		hold = holdOf(s.editServer(server), id)
-		hold.State = running
-		hold.Due = nextDue(m, hold)
+		s.setHold(server, id, running)
 	}
 	return nil
 }
@@ -39,7 +35,7 @@ func (s *Step) End(server string, req *musterv1.EndMatchRequest) error {
 			s.revoke(id, m, musterv1.Reason_REASON_MATCH_ENDED, "", isExpected)
 			m.Phase = assembled
 		}
-		s.closeHold(server, id)
+		s.setHold(server, id, over)
 	}
 	if req.Release {
 		s.dropHold(server, id)
@@ -57,7 +53,7 @@ func (s *Step) Abort(server string, req *musterv1.AbortMatchRequest) error {
 	case playable(hold) && m != nil:
 		s.abort(id, musterv1.Reason_REASON_MATCH_ABORTED, req.Detail)
 	case playable(hold):
-		s.closeHold(server, id)
+		s.setHold(server, id, over)
 	case m != nil && m.Phase != aborted:
 		return wrongState(id, "has ended")
 	}
@@ -103,8 +99,7 @@ func (s *Step) Tend(serverID, id string) {
 	// Whether the match is late is decided by a record that may not be written.
 	s.Tx.Confirm(record.MatchKey(id))
 
-	abandonAt := server.GoneAt + AbandonAfter.Milliseconds()
-	if hold.Lost || server.GoneAt != 0 && (hold.State != running || s.Now >= abandonAt) {
+	if at := lostAt(server, hold); at != 0 && s.Now >= at {
 		if m != nil && hold.State != over && !(isMove(m) && m.Phase == assembled) {
 			s.abort(id, musterv1.Reason_REASON_DESTINATION_LOST, "")
 		}
@@ -126,14 +121,7 @@ func (s *Step) Tend(serverID, id string) {
 	default:
 		s.abort(id, musterv1.Reason_REASON_NOT_STARTED, "")
 	}
-
-	if hold = holdOf(s.server(serverID), id); hold != nil {
-		due := nextDue(s.placed(serverID, id), hold)
-		if server.GoneAt != 0 && (due == 0 || abandonAt < due) {
-			due = abandonAt
-		}
-		s.setDue(serverID, id, due)
-	}
+	s.reschedule(serverID, id)
 }
 
 // abort ends a match before its time. A slot that nobody reached is free at once; any other waits
@@ -150,7 +138,7 @@ func (s *Step) abort(id string, reason musterv1.Reason, detail string) {
 		s.dropHold(m.Server, id)
 		return
 	}
-	s.closeHold(m.Server, id)
+	s.setHold(m.Server, id, over)
 	if !m.Started {
 		// Those who arrived are owed their wait, and their next ticket finds it through these records.
 		s.rewriteTickets(id, m, true)
@@ -181,54 +169,4 @@ func wrongState(id, why string) error {
 	return wire.Errorf(wirev1.Fault_FAULT_WRONG_STATE, "matchId: match %q %s", id, why)
 }
 
-// nextDue is when a hold next needs tending, or zero.
-func nextDue(m *storev1.Match, hold *storev1.Hold) int64 {
-	switch {
-	case hold.Lost:
-		return hold.Due
-	case m.GetPhase() == gathering:
-		return nextSeatDeadline(m)
-	case m.GetPhase() == assembled && hold.State == reserved:
-		return m.Deadline
-	default:
-		return 0
-	}
-}
-
 func isMove(m *storev1.Match) bool { return m.Mode == "" }
-
-func playable(hold *storev1.Hold) bool { return hold != nil && hold.State != over }
-
-func holdOf(server *storev1.Server, id string) *storev1.Hold {
-	for _, hold := range server.GetHolds() {
-		if hold.Match == id {
-			return hold
-		}
-	}
-	return nil
-}
-
-func (s *Step) setDue(server, id string, due int64) {
-	if hold := holdOf(s.server(server), id); hold == nil {
-		s.Tx.Confirm(record.ServerKey(server))
-	} else if hold.Due != due && !hold.Lost {
-		holdOf(s.editServer(server), id).Due = due
-	}
-}
-
-func (s *Step) closeHold(serverID, id string) {
-	server := s.editServer(serverID)
-	if hold := holdOf(server, id); hold != nil {
-		hold.State = over
-		if !hold.Lost && server.GoneAt == 0 {
-			hold.Due = 0
-		}
-	}
-}
-
-func (s *Step) dropHold(serverID, id string) {
-	if holdOf(s.server(serverID), id) != nil {
-		server := s.editServer(serverID)
-		server.Holds = slices.DeleteFunc(server.Holds, func(hold *storev1.Hold) bool { return hold.Match == id })
-	}
-}

@@ -159,12 +159,12 @@ func (s *Step) settleMatch(id string, m *storev1.Match) {
 		s.abort(id, musterv1.Reason_REASON_NO_SHOW, "")
 	case isMove(m):
 		m.Phase, m.Deadline = assembled, s.after(moveLinger)
-		s.setDue(m.Server, id, m.Deadline)
+		s.reschedule(m.Server, id)
 	default:
 		m.Phase, m.Deadline = assembled, s.after(s.Env.Policy(m.Mode).StartTimeout)
 		// The hold is due no later than the seats were. Only an earlier deadline costs a write.
 		if hold := holdOf(s.server(m.Server), id); hold.GetState() == reserved && m.Deadline < hold.Due {
-			s.setDue(m.Server, id, m.Deadline)
+			s.reschedule(m.Server, id)
 		}
 	}
 }

@@ -1,0 +1,68 @@
+package lifecycle
+
+import (
+	"slices"
+
+	"github.com/mustermm/muster/coordinator/record"
+	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+)
+
+func holdOf(server *storev1.Server, id string) *storev1.Hold {
+	for _, hold := range server.GetHolds() {
+		if hold.Match == id {
+			return hold
+		}
+	}
+	return nil
+}
+
+func playable(hold *storev1.Hold) bool { return hold != nil && hold.State != over }
+
+func (s *Step) setHold(server, id string, state storev1.HoldState) {
+	if hold := holdOf(s.editServer(server), id); hold != nil {
+		hold.State = state
+		s.reschedule(server, id)
+	}
+}
+
+func (s *Step) dropHold(serverID, id string) {
+	if holdOf(s.server(serverID), id) != nil {
+		server := s.editServer(serverID)
+		server.Holds = slices.DeleteFunc(server.Holds, func(hold *storev1.Hold) bool { return hold.Match == id })
+	}
+}
+
+// reschedule sets when a hold next needs tending. Being due too early costs only a look.
+func (s *Step) reschedule(serverID, id string) {
+	server, m := s.server(serverID), s.placed(serverID, id)
+	hold := holdOf(server, id)
+	if hold == nil {
+		s.Tx.Confirm(record.ServerKey(serverID))
+		return
+	}
+	var due int64
+	switch {
+	case m.GetPhase() == gathering:
+		due = nextSeatDeadline(m)
+	case m.GetPhase() == assembled && hold.State == reserved:
+		due = m.Deadline
+	}
+	if lost := lostAt(server, hold); lost != 0 && (due == 0 || lost < due) {
+		due = lost
+	}
+	if due != hold.Due {
+		holdOf(s.editServer(serverID), id).Due = due
+	}
+}
+
+// lostAt is when a hold is given up because of its server, or zero while the server is well.
+func lostAt(server *storev1.Server, hold *storev1.Hold) int64 {
+	switch {
+	case hold.Lost:
+		return 1 // long ago
+	case server.GoneAt != 0 && hold.State == running:
+		return server.GoneAt + AbandonAfter.Milliseconds()
+	default:
+		return server.GoneAt
+	}
+}

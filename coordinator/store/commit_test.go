@@ -1,0 +1,192 @@
+package store_test
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/mustermm/muster/coordinator/record"
+	"github.com/mustermm/muster/coordinator/store"
+	"github.com/mustermm/muster/internal/natsx/natstest"
+	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+)
+
+// onBoth runs subtests against one replica and against three, where conflicts and reads differ.
+func onBoth(t *testing.T, tests map[string]func(*testing.T, *natstest.NATS)) {
+	t.Helper()
+	for _, start := range []func(testing.TB) *natstest.NATS{natstest.Server, natstest.Cluster} {
+		nats := start(t)
+		// A running cluster always has this record, and reads on replicas rely on it.
+		if _, err := open(t, nats).Records.Write(t.Context(), []store.Write{{Subject: store.ClusterSubject}}); err != nil {
+			t.Fatal(err)
+		}
+		for name, test := range tests {
+			t.Run(fmt.Sprintf("R%d/%s", nats.Replicas(), name), func(t *testing.T) { test(t, nats) })
+		}
+	}
+}
+
+func open(t *testing.T, nats *natstest.NATS) *store.Store {
+	t.Helper()
+	s, err := store.Open(t.Context(), nats.Connect(t), store.Options{Replicas: nats.Replicas()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(s.Close)
+	return s
+}
+
+func committer(t *testing.T, nats *natstest.NATS) *store.Committer {
+	t.Helper()
+	return store.NewCommitter(open(t, nats).Records, func(string, record.Value, uint64, bool) {})
+}
+
+type work struct {
+	run  func(record.Tx) error
+	err  error
+	done int
+}
+
+func (*work) Keys(keys []record.Key) []record.Key { return keys }
+func (w *work) Run(tx record.Tx) error            { return w.run(tx) }
+func (w *work) Done(_ record.Reader, err error)   { w.err = err; w.done++ }
+
+// commit runs the functions as one group, and returns the outcome of each.
+func commit(t *testing.T, c *store.Committer, runs ...func(record.Tx) error) []error {
+	t.Helper()
+	var group []*store.Txn
+	for _, run := range runs {
+		group = append(group, &store.Txn{Work: &work{run: run}})
+	}
+	for rest := group; len(rest) > 0; {
+		var err error
+		if rest, err = c.Commit(t.Context(), rest, nil); err != nil {
+			t.Error(err)
+		}
+	}
+	errs := make([]error, len(group))
+	for i, txn := range group {
+		w := txn.Work.(*work)
+		if errs[i] = w.err; w.done != 1 {
+			t.Errorf("transaction %d was finished %d times", i, w.done)
+		}
+	}
+	return errs
+}
+
+func key(t *testing.T, id string) record.Key { return record.TicketKey(t.Name(), id) }
+
+func add(keys ...record.Key) func(record.Tx) error {
+	return func(tx record.Tx) error {
+		for _, key := range keys {
+			tx.Edit(key).(*storev1.Ticket).Version++
+		}
+		return nil
+	}
+}
+
+var errTaken = errors.New("taken")
+
+// claim takes all the tickets for a match, or none.
+func claim(match string, keys ...record.Key) func(record.Tx) error {
+	return func(tx record.Tx) error {
+		for _, key := range keys {
+			if record.Get[*storev1.Ticket](tx, key).GetMatch() != "" {
+				return errTaken
+			}
+		}
+		for _, key := range keys {
+			tx.Edit(key).(*storev1.Ticket).Match = match
+		}
+		return nil
+	}
+}
+
+func read(t *testing.T, c *store.Committer, key record.Key) (ticket *storev1.Ticket) {
+	t.Helper()
+	if err := commit(t, c, func(tx record.Tx) error { ticket = record.Get[*storev1.Ticket](tx, key); return nil })[0]; err != nil {
+		t.Fatal(err)
+	}
+	return ticket
+}
+
+func TestCommitter(t *testing.T) {
+	onBoth(t, map[string]func(*testing.T, *natstest.NATS){
+		"changes to one record fold into one write": func(t *testing.T, nats *natstest.NATS) {
+			c, a := committer(t, nats), key(t, "a")
+			commit(t, c, add(a), add(a), add(a))
+			if writes, version := c.Counters.Writes.Load(), read(t, committer(t, nats), a).GetVersion(); writes != 1 || version != 3 {
+				t.Errorf("%d writes gave version %d", writes, version)
+			}
+		},
+		"a claim on a ticket that another worker took fails whole, and the innocent go through": func(t *testing.T, nats *natstest.NATS) {
+			one, two := committer(t, nats), committer(t, nats)
+			a, b, c, d := key(t, "a"), key(t, "b"), key(t, "c"), key(t, "d")
+			commit(t, one, add(a, b, c, d))
+			commit(t, two, claim("theirs", a))
+			errs := commit(t, one, claim("ours", a, b), claim("innocent", c, d))
+			if !errors.Is(errs[0], errTaken) || errs[1] != nil || one.Counters.Conflicts.Load() == 0 {
+				t.Errorf("got %v after %d conflicts", errs, one.Counters.Conflicts.Load())
+			}
+			for key, want := range map[record.Key]string{a: "theirs", b: "", c: "innocent", d: "innocent"} {
+				if got := read(t, two, key).GetMatch(); got != want {
+					t.Errorf("%s is in match %q, want %q", key, got, want)
+				}
+			}
+		},
+		"an answer that writes nothing sees every earlier write": func(t *testing.T, nats *natstest.NATS) {
+			writer, readers, a := committer(t, nats), []*store.Committer{committer(t, nats), committer(t, nats)}, key(t, "a")
+			for version := uint32(1); version <= 100; version++ {
+				commit(t, writer, add(a))
+				if got := read(t, readers[version%2], a).GetVersion(); got != version {
+					t.Fatalf("read version %d after %d was written", got, version)
+				}
+			}
+		},
+		"racing workers lose no update": func(t *testing.T, nats *natstest.NATS) {
+			shared := key(t, "shared")
+			var racers sync.WaitGroup
+			for i := range 4 {
+				c, own := committer(t, nats), key(t, fmt.Sprint(i))
+				racers.Go(func() {
+					for won := 0; won < 15; {
+						if err := commit(t, c, add(shared, own))[0]; err == nil {
+							won++
+						} else if !errors.Is(err, store.ErrContended) {
+							t.Error(err)
+							return
+						}
+					}
+				})
+			}
+			racers.Wait()
+			c := committer(t, nats)
+			if all, one := read(t, c, shared).GetVersion(), read(t, c, key(t, "0")).GetVersion(); all != 60 || one != 15 {
+				t.Errorf("versions are %d and %d", all, one)
+			}
+		},
+		"a group beyond one batch is cut between transactions": func(t *testing.T, nats *natstest.NATS) {
+			c := committer(t, nats)
+			var runs []func(record.Tx) error
+			for i := range 700 {
+				runs = append(runs, add(key(t, fmt.Sprint("a", i)), key(t, fmt.Sprint("b", i)), key(t, fmt.Sprint("c", i))))
+			}
+			if err := errors.Join(commit(t, c, runs...)...); err != nil {
+				t.Fatal(err)
+			}
+			ids, err := open(t, nats).Records.List(t.Context(), record.Ticket, t.Name())
+			if err != nil || len(ids) != 2100 || c.Counters.Commits.Load() != 3 {
+				t.Errorf("%d records in %d commits: %v", len(ids), c.Counters.Commits.Load(), err)
+			}
+		},
+		"a transaction that writes and then fails stores nothing": func(t *testing.T, nats *natstest.NATS) {
+			c, a := committer(t, nats), key(t, "a")
+			bad := &work{run: func(tx record.Tx) error { _ = add(a)(tx); return errTaken }}
+			commit(t, c, add(a))
+			if _, err := c.Commit(t.Context(), []*store.Txn{{Work: bad}}, nil); err == nil || read(t, c, a).GetVersion() != 1 {
+				t.Errorf("got %v and version %d", err, read(t, c, a).GetVersion())
+			}
+		},
+	})
+}
