@@ -26,7 +26,7 @@ func (c *Core) subscribe() (unsubscribe func(), err error) {
 
 func (c *Core) publish(packet link.Packet) {
 	// A connection that is down may buffer a message, and deliver it long after it was given up.
-	if c.nc.IsConnected() && c.nc.PublishRequest(packet.Subject, packet.Reply, packet.Data) == nil {
+	if c.nc.IsConnected() && c.nc.PublishMsg(&nats.Msg{Subject: packet.Subject, Reply: packet.Reply, Data: packet.Data}) == nil {
 		return
 	}
 	if packet.Reply != "" {
