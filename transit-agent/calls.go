@@ -35,11 +35,13 @@ func (a *arena) admit(req *musterv1.AdmitRequest, reply *agent.Reply[*musterv1.A
 	player := req.PlayerId
 	op := &link.Op{Caller: reply.Caller(), Done: func(answer link.Answer) {
 		admitted := answer.Result.GetAdmission().GetResponse()
-		if answer.Err != nil {
-			reply.Fail(answer.Err)
+		if admitted == nil {
+			reply.Fail(cmp.Or(answer.Err, link.ErrUnavailable))
 			return
 		}
 		m := a.match(admitted.GetMatchId())
+		// A coordinator also counts an admission whose answer was lost, which the game never saw.
+		admitted.Reconnected = m.isSeated(player) || m.inherited && admitted.Reconnected
 		// A game that was told "unavailable" has not let the player in.
 		if !reply.Caller().GaveUp && !m.forgotten {
 			m.seat(player, true)

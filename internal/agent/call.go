@@ -140,6 +140,8 @@ func (c *Core) refusal(ctx context.Context) error {
 		return c.stopErr
 	case ctx.Err() != nil:
 		return ctx.Err()
+	case c.session.gameLost:
+		return errGameLost
 	case full && c.Link.Down():
 		return link.ErrUnavailable
 	case full:

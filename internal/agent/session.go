@@ -21,6 +21,8 @@ const (
 	leaveTimeout  = time.Second
 )
 
+var errGameLost = errors.New("the game has stopped polling, so the server is out of the fleet until it polls again")
+
 // session keeps the server registered for as long as its game is alive. It has one op in flight at most,
 // so a Leave and a Register cannot overtake each other.
 type session struct {
@@ -262,7 +264,7 @@ func (c *Core) check() error {
 	case c.stopErr != nil:
 		return c.stopErr
 	case s.gameLost:
-		return errors.New("the game has stopped polling")
+		return errGameLost
 	case !s.registered || !s.recovered || s.closing:
 		return errors.New("the server is not registered with a coordinator")
 	case silence > healthyFor:
