@@ -19,6 +19,8 @@ type Cluster struct {
 	Servers []*Server
 
 	next atomic.Uint32
+	// Servers complain of missing peers while the cluster forms and while it closes, which is no news.
+	hushed atomic.Bool
 }
 
 // EmbedCluster starts n servers in folders under opts.Dir, and returns once a stream can be placed on all of
@@ -36,6 +38,7 @@ func EmbedCluster(n int, opts EmbedOptions) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{}
+	c.hushed.Store(true)
 	for i, port := range ports {
 		name := "node-" + strconv.Itoa(i+1)
 		node := opts
@@ -44,7 +47,7 @@ func EmbedCluster(n int, opts EmbedOptions) (*Cluster, error) {
 		if node.Listen == "" {
 			node.Listen = "127.0.0.1:0"
 		}
-		s, err := embed(node, func(o *server.Options) {
+		s, err := embed(node, &c.hushed, func(o *server.Options) {
 			o.ServerName, o.Routes = name, routes
 			o.Cluster = server.ClusterOpts{Name: "muster", Host: "127.0.0.1", Port: port}
 		})
@@ -60,6 +63,7 @@ func EmbedCluster(n int, opts EmbedOptions) (*Cluster, error) {
 			return nil, fmt.Errorf("the embedded NATS cluster did not form within %s", startTimeout)
 		}
 	}
+	c.hushed.Store(false)
 	return c, nil
 }
 
@@ -114,6 +118,7 @@ func (c *Cluster) Divert(from, to string) error {
 
 // Close stops every server.
 func (c *Cluster) Close() {
+	c.hushed.Store(true)
 	for _, s := range c.Servers {
 		s.Close()
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -53,10 +54,10 @@ type Server struct {
 
 // Embed starts a server and returns once it takes clients.
 func Embed(opts EmbedOptions) (*Server, error) {
-	return embed(opts, func(*server.Options) {})
+	return embed(opts, nil, func(*server.Options) {})
 }
 
-func embed(opts EmbedOptions, adjust func(*server.Options)) (*Server, error) {
+func embed(opts EmbedOptions, hushed *atomic.Bool, adjust func(*server.Options)) (*Server, error) {
 	opts.Logger = orDiscard(opts.Logger)
 	settings, err := serverOptions(opts)
 	if err != nil {
@@ -72,7 +73,7 @@ func embed(opts EmbedOptions, adjust func(*server.Options)) (*Server, error) {
 		return nil, errors.Join(fmt.Errorf("embedded NATS: %w", err), lock.Unlock())
 	}
 	s := &Server{server: ns, lock: lock, opts: opts}
-	if err := s.start(); err != nil {
+	if err := s.start(hushed); err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -137,8 +138,8 @@ func lockDir(dir string) (*flock.Flock, error) {
 	return lock, nil
 }
 
-func (s *Server) start() error {
-	log := &serverLog{log: s.opts.Logger.With("part", "nats-server")}
+func (s *Server) start(hushed *atomic.Bool) error {
+	log := &serverLog{log: s.opts.Logger.With("part", "nats-server"), hushed: hushed}
 	s.server.SetLogger(log, false, false)
 	s.server.Start()
 	if err := log.started(); err != nil {
@@ -170,9 +171,6 @@ func (s *Server) URL() string {
 func (s *Server) Divert(from, to string) error {
 	return s.server.GlobalAccount().AddMapping(from, to)
 }
-
-// Wait returns when the server has stopped.
-func (s *Server) Wait() { s.server.WaitForShutdown() }
 
 // Close stops the server and frees its folder. It may be called again.
 func (s *Server) Close() {

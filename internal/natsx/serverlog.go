@@ -5,12 +5,15 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 )
 
 // serverLog passes nats-server's log to slog. The server reports a failed start only through Fatalf, so the
 // first such line is kept as an error.
 type serverLog struct {
 	log *slog.Logger
+	// hushed, if set and true, lowers every line to debug.
+	hushed *atomic.Bool
 
 	mu      sync.Mutex
 	running bool
@@ -49,6 +52,9 @@ func (*serverLog) Debugf(string, ...any) {}
 func (*serverLog) Tracef(string, ...any) {}
 
 func (l *serverLog) write(level slog.Level, format string, args []any) {
+	if l.hushed != nil && l.hushed.Load() {
+		level = slog.LevelDebug
+	}
 	if ctx := context.Background(); l.log.Enabled(ctx, level) {
 		l.log.Log(ctx, level, fmt.Sprintf(format, args...))
 	}
