@@ -57,7 +57,7 @@ func (d *driver) offer(ctx context.Context) {
 	d.lastProgress = start
 	if d.opts.Duration > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, d.opts.Duration)
+		ctx, cancel = context.WithDeadline(ctx, start.Add(d.opts.Duration))
 		defer cancel()
 	}
 	tick := time.NewTicker(recheck)
@@ -70,6 +70,9 @@ func (d *driver) offer(ctx context.Context) {
 		n, due, limit := 1, time.Now(), maxInFlight
 		if d.opts.Rate > 0 {
 			due = start.Add(time.Duration(float64(d.maker.made) / d.opts.Rate * float64(time.Second)))
+			if end, ok := ctx.Deadline(); ok && !due.Before(end) {
+				return
+			}
 			if wait := time.Until(due); wait > 0 && !game.Sleep(ctx, wait) {
 				return
 			}

@@ -32,7 +32,8 @@ type party struct {
 	req     *musterv1.EnqueueRequest
 	members []member
 
-	acknowledged, ordered, cancelled bool
+	// A fickle party cancels as soon as its ticket is acknowledged.
+	fickle, acknowledged, ordered, cancelled bool
 }
 
 type member struct {
@@ -96,7 +97,12 @@ func (l *Lobby) Enqueue(tickets []Ticket) {
 	l.mu.Lock()
 	for _, t := range tickets {
 		l.world.Audit.Sent(l.id, t.Number, len(t.Request.Players), t.Due)
-		l.parties[t.Number] = &party{req: t.Request, members: make([]member, len(t.Request.Players))}
+		p := &party{req: t.Request, members: make([]member, len(t.Request.Players)), fickle: l.chance(l.world.Faults.Cancels)}
+		// A busy queue matches faster than anyone cancels. So half ask for a build that no arena has, and are in time.
+		if p.fickle && l.chance(0.5) {
+			p.req.Build += "-unhosted"
+		}
+		l.parties[t.Number] = p
 	}
 	l.mu.Unlock()
 	l.enqueues.push(convert(tickets, func(t Ticket) *musterv1.EnqueueRequest { return t.Request })...)
@@ -108,7 +114,7 @@ func (l *Lobby) enqueued(req *musterv1.EnqueueRequest, _ *musterv1.Ticket, err e
 	defer l.mu.Unlock()
 	if p := l.parties[number]; p != nil && err == nil {
 		p.acknowledged = true
-		if l.chance(l.world.Faults.Cancels) {
+		if p.fickle {
 			l.cancel(number, p)
 		}
 	}
