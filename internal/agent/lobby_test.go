@@ -209,3 +209,18 @@ func TestARefusedEnqueueChangesNothing(t *testing.T) {
 		wantCode(t, err, connect.CodeNotFound, "ben")
 	})
 }
+
+func TestALeaveThatRacesTheEnqueueStillCancels(t *testing.T) {
+	withFleet(t, func(_ *testing.T, f *fleet) {
+		l, _ := f.pair()
+		f.StopNATS()
+		time.AfterFunc(time.Second, func() {
+			l.leave("ana")
+			f.StartNATS()
+		})
+		l.enqueue("ana")
+		l.told("ana", cancelled, musterv1.Reason_REASON_PLAYER_LEFT)
+		l.enqueue("ben")
+		l.hears(time.Minute)
+	})
+}
