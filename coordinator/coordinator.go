@@ -24,8 +24,10 @@ import (
 	"github.com/mustermm/muster/coordinator/fleet"
 	"github.com/mustermm/muster/coordinator/match"
 	"github.com/mustermm/muster/coordinator/store"
+	"github.com/mustermm/muster/coordinator/tally"
 	"github.com/mustermm/muster/internal/config"
 	"github.com/mustermm/muster/internal/wire"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
 // Options configure a Coordinator. Every field is optional.
@@ -46,6 +48,8 @@ type Options struct {
 	Replicas int
 	// StoreLimit is the size in bytes of a new store. Zero accepts an existing store's, or means 8 GiB.
 	StoreLimit int64
+	// HistoryRetention is how long events are kept. Zero accepts an existing store's, or means a week.
+	HistoryRetention time.Duration
 	// AckWait is how long a queued ticket stays invisible to others after its holder falls silent. The default is 30 s.
 	AckWait time.Duration
 	// ServerTimeout is the silence after which a server is given up. The default is 15 s.
@@ -53,6 +57,8 @@ type Options struct {
 	// MinTravelTimeout lengthens any shorter arrival or start timeout, for people who type the calls by hand.
 	MinTravelTimeout time.Duration
 
+	// Observe is given the events of each commit, for metrics and traces. It must be quick, and must not change them.
+	Observe func([]*musterv1.HistoryEvent)
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
 }
@@ -63,8 +69,8 @@ type Stats struct {
 	Commits, Writes uint64
 	// Conflicts is the number of batches that lost a race and were tried again.
 	Conflicts uint64
-	// QueueWrites is the number of work-queue messages.
-	QueueWrites uint64
+	// QueueWrites is the number of work-queue messages, and Redeliveries of their deliveries after the first.
+	QueueWrites, Redeliveries uint64
 }
 
 // Coordinator is one worker.
@@ -80,10 +86,12 @@ type Coordinator struct {
 	inbox   *inbox
 	pending pendingOps
 	// report is what the loop last said of itself, for the goroutines beside it.
-	report      atomic.Pointer[report]
-	storeFull   atomic.Bool
-	queueWrites atomic.Uint64
-	renewNow    chan struct{}
+	report                    atomic.Pointer[report]
+	storeFull                 atomic.Bool
+	streams                   atomic.Pointer[[]*musterv1.StreamStatus]
+	counter                   tally.Counter
+	queueWrites, redeliveries atomic.Uint64
+	renewNow                  chan struct{}
 	// background counts the goroutines that the loop and the handlers start.
 	background sync.WaitGroup
 
@@ -93,6 +101,7 @@ type Coordinator struct {
 	fleet     *fleet.Registry
 	allocator fleet.Allocator
 	loop      *loop
+	members   *membership
 }
 
 // New checks the options. Run does the work.
@@ -109,6 +118,8 @@ func New(nc *nats.Conn, opts Options) (*Coordinator, error) {
 		return nil, fmt.Errorf("ack wait: must be at least 1s, not %s", opts.AckWait)
 	case opts.ServerTimeout < 2*wire.BeatInterval:
 		return nil, fmt.Errorf("server timeout: must be at least %s, not %s", 2*wire.BeatInterval, opts.ServerTimeout)
+	case opts.HistoryRetention != 0 && opts.HistoryRetention < 10*time.Minute:
+		return nil, fmt.Errorf("history retention: must be at least 10m, not %s", opts.HistoryRetention)
 	case opts.Replicas < 0 || opts.Replicas > 5:
 		return nil, fmt.Errorf("replicas: must be between 1 and 5, not %d", opts.Replicas)
 	}
@@ -121,6 +132,8 @@ func New(nc *nats.Conn, opts Options) (*Coordinator, error) {
 		return nil, err
 	}
 	c.report.Store(&report{})
+	c.streams.Store(new([]*musterv1.StreamStatus))
+	c.members = &membership{Coordinator: c}
 	return c, nil
 }
 
@@ -134,7 +147,7 @@ func (c *Coordinator) initialConfig() []byte {
 // Run works until the context ends, then hands its shards over and returns nil. It waits out any
 // outage of NATS, and returns an error only for a store or a configuration that it cannot use.
 func (c *Coordinator) Run(ctx context.Context) error {
-	members, err := c.start(ctx)
+	err := c.start(ctx)
 	if c.store != nil {
 		defer c.store.Close()
 	}
@@ -150,10 +163,10 @@ func (c *Coordinator) Run(ctx context.Context) error {
 	}
 
 	group, working := errgroup.WithContext(ctx)
-	group.Go(func() error { return members.run(working) })
+	group.Go(func() error { return c.members.run(working) })
 	group.Go(func() error { c.loop.run(working); return nil })
 	group.Go(func() error { c.watchServers(working); return nil })
-	group.Go(func() error { c.forgetOldRecords(working, members); return nil })
+	group.Go(func() error { c.forgetOldRecords(working); return nil })
 	c.serving.Store(true)
 	close(c.ready)
 	c.log.Info("coordinator ready", "config", c.rules.Load().version)
@@ -164,46 +177,52 @@ func (c *Coordinator) Run(ctx context.Context) error {
 		_ = subscription.Unsubscribe() // it fails only on a closed connection
 	}
 	err = group.Wait()
-	members.leave()
+	c.members.leave()
 	c.background.Wait()
 	_ = c.nc.FlushTimeout(time.Second) // whatever is lost, agents ask for again
 	return err
 }
 
 // start opens the store, joins the cluster and learns the fleet, trying until NATS answers.
-func (c *Coordinator) start(ctx context.Context) (*membership, error) {
+func (c *Coordinator) start(ctx context.Context) error {
 	for try := 0; ; try++ {
-		members, err := c.join(ctx)
+		err := c.join(ctx)
 		if err == nil || errors.Is(err, store.ErrUnusable) {
-			return members, err
+			return err
 		}
 		if try%40 == 4 {
 			c.log.Warn("waiting for JetStream", "error", err)
 		}
 		if !sleep(ctx, 250*time.Millisecond) {
-			return nil, ctx.Err()
+			return ctx.Err()
 		}
 	}
 }
 
-func (c *Coordinator) join(ctx context.Context) (*membership, error) {
+func (c *Coordinator) join(ctx context.Context) error {
 	if c.store == nil {
-		opened, err := store.Open(ctx, c.nc, store.Options{Replicas: c.opts.Replicas, Limit: c.opts.StoreLimit})
+		opened, err := store.Open(ctx, c.nc, store.Options{Replicas: c.opts.Replicas, Limit: c.opts.StoreLimit, HistoryAge: c.opts.HistoryRetention})
 		if err != nil {
-			return nil, err
+			return err
 		}
 		c.store, c.fleet, c.loop = opened, fleet.NewRegistry(c.opts.ID), newLoop(c)
-		c.committer = store.NewCommitter(opened.Records, c.loop.onServer)
+		c.committer = store.NewCommitter(opened.Records, store.Hooks{Server: c.loop.onServer, History: c.onHistory})
 		c.allocator = cmp.Or[fleet.Allocator](c.opts.Allocator, c.fleet)
 	}
 	if err := c.storeInitialConfig(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	members := &membership{Coordinator: c}
-	if err := members.renew(ctx, false); err != nil {
-		return nil, err
+	if err := c.members.renew(ctx, false, nil); err != nil {
+		return err
 	}
-	return members, c.scanServers(ctx)
+	return c.scanServers(ctx)
+}
+
+func (c *Coordinator) onHistory(events []*musterv1.HistoryEvent) {
+	c.counter.Count(events)
+	if c.opts.Observe != nil {
+		c.opts.Observe(events)
+	}
 }
 
 // Ready is closed once the coordinator answers agents.
@@ -230,7 +249,7 @@ func (c *Coordinator) Stats() Stats {
 	counters := &c.committer.Counters
 	return Stats{
 		Commits: counters.Commits.Load(), Writes: counters.Writes.Load(),
-		Conflicts: counters.Conflicts.Load(), QueueWrites: c.queueWrites.Load(),
+		Conflicts: counters.Conflicts.Load(), QueueWrites: c.queueWrites.Load(), Redeliveries: c.redeliveries.Load(),
 	}
 }
 

@@ -66,7 +66,7 @@ func (l *loop) newJob(lane lane, cost int, keys []record.Key, run func(*lifecycl
 func (j *job) Keys(keys []record.Key) []record.Key { return append(keys, j.keys...) }
 
 func (j *job) Run(tx record.Tx) error {
-	j.step = lifecycle.Step{Tx: tx, Env: j.loop.rules, Effects: j.step.Effects[:0]}
+	j.step = lifecycle.Step{Tx: tx, Env: j.loop.rules, Self: j.loop.opts.ID, Effects: j.step.Effects[:0]}
 	now, running := j.loop.clock.read()
 	if !running {
 		return errOutage

@@ -29,14 +29,14 @@ const (
 )
 
 // forgetOldRecords runs on every coordinator. Only the first member cuts.
-func (c *Coordinator) forgetOldRecords(ctx context.Context, members *membership) {
+func (c *Coordinator) forgetOldRecords(ctx context.Context) {
 	var cut, prunedFor uint64
 	for sleep(ctx, time.Second) {
 		if _, running := c.clock.read(); !running {
 			continue
 		}
 		c.checkFullness(ctx)
-		cluster, report := members.cluster(), c.report.Load()
+		cluster, report := c.members.cluster(), c.report.Load()
 		if len(cluster.Members) == 0 || cluster.Members[0].Id != c.opts.ID {
 			cut = 0
 			continue
@@ -47,8 +47,16 @@ func (c *Coordinator) forgetOldRecords(ctx context.Context, members *membership)
 
 		// A match placed since the last scan may be unknown here, but its tickets are not older than this.
 		unknown := report.scanned - cluster.Retention + retentionMargin.Milliseconds()
-		target := members.revisionAt(min(cluster.Now-cluster.Retention, min(report.oldest, unknown)-clockSlack.Milliseconds()))
-		if cut == 0 || cut > target {
+		target := c.members.revisionAt(min(cluster.Now-cluster.Retention, min(report.oldest, unknown)-clockSlack.Milliseconds()))
+		if target <= cut {
+			cut = target
+			continue
+		}
+		target, err := c.store.History.CopiedBelow(ctx, target)
+		if err != nil {
+			continue
+		}
+		if cut == 0 {
 			cut = max(target, 1) - 1
 		}
 		for cut < target {
@@ -65,10 +73,11 @@ func (c *Coordinator) forgetOldRecords(ctx context.Context, members *membership)
 func (c *Coordinator) checkFullness(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	share, err := c.store.Fullness(ctx)
+	streams, share, err := c.store.Usage(ctx)
 	if err != nil {
 		return
 	}
+	c.streams.Store(&streams)
 	if full := share >= fullAt; c.storeFull.Swap(full) != full {
 		if full {
 			c.log.Warn("the store is nearly full; new tickets are refused until old records have aged out")

@@ -11,6 +11,7 @@ import (
 	"github.com/mustermm/muster/coordinator/store"
 	peerv1 "github.com/mustermm/muster/proto/muster/peer/v1"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
 const (
@@ -35,19 +36,21 @@ type loop struct {
 	waiting map[record.Key]*waiter
 	// tentative are the tickets that entered a pool before this round's commit.
 	tentative []*waiter
-	reserving map[string]bool // by match
+	claims    map[string]*claim // by match
 	out       *outbox
 
-	chores                  int // under way
-	swept, extended, warned time.Time
-	scanned                 int64
+	chores                            int // under way
+	swept, extended, warned, measured time.Time
+	depths                            map[string]*musterv1.Depth
+	scanned                           int64
 }
 
 // report is a snapshot of the loop.
 type report struct {
 	at       time.Time
 	backlog  map[string]*storev1.Backlog
-	arrivals map[string]uint64 // by shard, since it was taken over
+	arrivals map[string]uint64          // by shard, since it was taken over
+	depths   map[string]*musterv1.Depth // by shard
 	// scanned is when the servers were last all read, and oldest the oldest write that any of them needs.
 	scanned, oldest int64
 }
@@ -55,7 +58,7 @@ type report struct {
 func newLoop(c *Coordinator) *loop {
 	return &loop{
 		Coordinator: c, shards: map[string]*heldShard{}, waiting: map[record.Key]*waiter{},
-		reserving: map[string]bool{}, out: newOutbox(),
+		claims: map[string]*claim{}, out: newOutbox(),
 	}
 }
 
@@ -128,6 +131,10 @@ func (l *loop) finish(j *job, r record.Reader, err error) {
 			if !l.retire(key, effect.Attempt) {
 				l.out.news.Dequeued = append(l.out.news.Dequeued, &storev1.Queued{Lobby: key.Lobby, Ticket: key.ID, Attempt: effect.Attempt})
 			}
+		case lifecycle.Reserve:
+			l.advanceClaim(effect.ID, record.Get[*storev1.Match](r, record.MatchKey(effect.ID)))
+		case lifecycle.HintServer:
+			l.out.hint(effect)
 		case lifecycle.HintTicket, lifecycle.HintMatch:
 			if j.call == nil || j.call.server != effect.Server || j.shows != effect.ID {
 				l.out.hint(effect)
@@ -158,7 +165,7 @@ func (l *loop) pause() time.Duration {
 	l.noteRoom()
 	pause := sweepEvery - time.Since(l.swept)
 	for _, q := range l.queues {
-		if at, ok := q.pool.Wake(); ok {
+		if at, ok := q.pool.Wake(); ok && !q.paused {
 			pause = min(pause, at.Sub(now))
 		}
 	}
@@ -186,7 +193,11 @@ func (l *loop) sweep(now time.Time) {
 	}
 	l.lapseTicketsOf(l.fleet.Departed())
 	l.extendReceipts()
-	l.report.Store(&report{at: l.swept, backlog: l.backlog(), arrivals: l.arrivals(), scanned: l.scanned, oldest: oldest})
+	l.tendClaims(now.UnixMilli())
+	if time.Since(l.measured) >= time.Second/2 {
+		l.measured, l.depths = l.swept, l.measureShards(now)
+	}
+	l.report.Store(&report{at: l.swept, backlog: l.backlog(), arrivals: l.arrivals(), depths: l.depths, scanned: l.scanned, oldest: oldest})
 }
 
 func (l *loop) startChore(chore fleet.Chore, keepBefore int64) {

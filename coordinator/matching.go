@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"slices"
-	"sync"
 
 	"github.com/mustermm/muster/coordinator/fleet"
 	"github.com/mustermm/muster/coordinator/lifecycle"
@@ -25,18 +24,22 @@ func (l *loop) propose() (txns []*store.Txn) {
 	}
 	l.noteRoom()
 	for _, q := range l.queues {
+		// A paused mode's tickets still expire, as their lobbies look at them.
+		if q.paused {
+			continue
+		}
 		taken := 0
 		for taken < maxProposed {
 			m, ok := q.pool.Next(now)
 			if !ok {
 				break
 			}
-			txns = append(txns, &l.claim(q, &m).Txn)
+			txns = append(txns, &l.claimJob(q, &m).Txn)
 			taken += len(m.Entries)
 		}
 		if taken < maxProposed {
 			for _, expiry := range q.pool.Expired(now, maxProposed-taken) {
-				txns = append(txns, &l.expire(expiry).Txn)
+				txns = append(txns, &l.expiryJob(expiry).Txn)
 			}
 		}
 	}
@@ -52,11 +55,11 @@ func (l *loop) noteRoom() {
 	}
 }
 
-// claim reserves a server for a match, and returns the job that claims its tickets.
-func (l *loop) claim(q *queue, m *match.Match) *job {
+// claimJob reserves a server for a match, and returns the job that claims its tickets.
+func (l *loop) claimJob(q *queue, m *match.Match) *job {
 	proposal := &lifecycle.Proposal{
 		ID: rand.Text()[:16], Mode: q.mode.Name, Region: m.Region, Build: m.Build, Attributes: m.Attributes,
-		Entries: make([]lifecycle.Entry, len(m.Entries)), Reserver: l.opts.ID,
+		Entries: make([]lifecycle.Entry, len(m.Entries)), Spread: m.Spread, TeamGap: m.TeamGap,
 	}
 	waiters := make([]*waiter, len(m.Entries))
 	keys := append(make([]record.Key, 0, len(m.Entries)+1), record.MatchKey(proposal.ID))
@@ -65,8 +68,12 @@ func (l *loop) claim(q *queue, m *match.Match) *job {
 		w.place, waiters[i], keys = inProposal, w, append(keys, w.key)
 		proposal.Entries[i] = lifecycle.Entry{Ticket: w.key, Attempt: w.attempt, Team: entry.Team, Roles: entry.Roles}
 	}
-	reservation := l.reserve(proposal.ID, fleet.Need{Mode: proposal.Mode, Region: m.Region, Build: m.Build})
-	proposal.Server = reservation.atOnce()
+	// With a ready check, no server is reserved until everyone has accepted.
+	var pending *claim
+	if l.rules.Policy(proposal.Mode).ReadyCheck == 0 {
+		pending = l.reserve(proposal.ID, fleet.Need{Mode: proposal.Mode, Region: m.Region, Build: m.Build})
+		proposal.Server = pending.atOnce()
+	}
 
 	var spoiled []int
 	j := l.newJob(finishing, len(keys)*costOfWrite, keys, func(s *lifecycle.Step) (err error) {
@@ -88,13 +95,15 @@ func (l *loop) claim(q *queue, m *match.Match) *job {
 			}
 		}
 		switch {
-		case proposal.Server == "":
-			reservation.then(func(server string, err error) { l.assign(proposal.ID, server, err) })
-		case err != nil && !errors.Is(err, lifecycle.ErrNoRoom):
-			// The claim may have been written, and only the match's record can say.
-			l.assign(proposal.ID, proposal.Server, nil)
+		case pending == nil:
+			if made {
+				l.advanceClaim(proposal.ID, record.Get[*storev1.Match](r, keys[0]))
+			}
+		case proposal.Server == "" || err != nil && !errors.Is(err, lifecycle.ErrNoRoom):
+			// After an unknown outcome too, since only the match's record can say whether it took the server.
+			l.await(pending)
 		default:
-			l.allocator.Settle(proposal.ID, proposal.Server, made)
+			pending.allocator.Settle(proposal.ID, proposal.Server, made)
 		}
 	}
 	return j
@@ -109,7 +118,7 @@ func (l *loop) restore(w *waiter) {
 	}
 }
 
-func (l *loop) expire(expiry match.Expiry) *job {
+func (l *loop) expiryJob(expiry match.Expiry) *job {
 	w := expiry.Ticket.Owner.(*waiter)
 	w.place = inProposal
 	j := l.newJob(finishing, costOfWrite, []record.Key{w.key}, func(s *lifecycle.Step) error {
@@ -124,87 +133,4 @@ func (l *loop) expire(expiry match.Expiry) *job {
 		}
 	}
 	return j
-}
-
-// assign gives a claimed match its server, or dissolves it if there is none. It tries until the store answers.
-func (l *loop) assign(id, server string, failure error) {
-	l.reserving[id] = true
-	var outcome error
-	j := l.newJob(finishing, 2*costOfWrite, []record.Key{record.MatchKey(id)}, func(s *lifecycle.Step) error {
-		if outcome = failure; outcome == nil {
-			outcome = s.Assign(id, server)
-		}
-		if outcome != nil {
-			s.Dissolve(id)
-		}
-		return nil
-	})
-	j.done = func(_ record.Reader, err error) {
-		if err != nil {
-			l.inbox.submit(j)
-			return
-		}
-		delete(l.reserving, id)
-		if failure == nil {
-			l.allocator.Settle(id, server, outcome == nil)
-		}
-	}
-	l.inbox.submit(j)
-}
-
-// adoptClaim goes on reserving for a match whose coordinator has died, or restarted, while doing so.
-func (l *loop) adoptClaim(id string, m *storev1.Match) {
-	elsewhere := m.Reserver != l.opts.ID &&
-		slices.ContainsFunc(l.cluster.Members, func(member *storev1.Member) bool { return member.Id == m.Reserver })
-	if !elsewhere && !l.reserving[id] {
-		l.reserve(id, fleet.Need{Mode: m.Mode, Region: m.Region, Build: m.Build}).
-			then(func(server string, err error) { l.assign(id, server, err) })
-	}
-}
-
-// reservation is an allocator's answer, which may come at once or from another goroutine.
-type reservation struct {
-	loop  *loop
-	match string
-
-	mu       sync.Mutex
-	answered bool
-	server   string
-	err      error
-	next     func(string, error)
-}
-
-func (l *loop) reserve(match string, need fleet.Need) *reservation {
-	r := &reservation{loop: l, match: match}
-	l.allocator.Reserve(match, need, r.answer)
-	return r
-}
-
-func (r *reservation) answer(server string, err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.answered, r.server, r.err = true, server, err
-	if r.next != nil {
-		r.loop.inbox.post(func() { r.next(server, err) })
-	}
-}
-
-// atOnce is the server, if there is one already.
-func (r *reservation) atOnce() string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.err != nil {
-		return ""
-	}
-	return r.server
-}
-
-// then has the loop call next with the answer.
-func (r *reservation) then(next func(server string, err error)) {
-	r.loop.reserving[r.match] = true
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.next = next; r.answered {
-		next(r.server, r.err)
-	}
 }

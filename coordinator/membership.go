@@ -11,20 +11,28 @@ import (
 
 	"github.com/mustermm/muster/coordinator/shard"
 	"github.com/mustermm/muster/coordinator/store"
+	"github.com/mustermm/muster/coordinator/tally"
 	peerv1 "github.com/mustermm/muster/proto/muster/peer/v1"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
 // membership keeps this coordinator in the cluster record, which holds the time, the members and their leases.
 type membership struct {
 	*Coordinator
 
+	// renewing is held for a whole renewal, and guards the next four.
+	renewing sync.Mutex
 	arrivals map[string]uint64 // as of the last renewal
 	renewed  time.Time
+	// counts have yet to be added to the cluster's tallies, under the name in countsID.
+	counts   *storev1.Tallies
+	countsID uint64
 
 	mu     sync.Mutex
 	latest *storev1.Cluster
 	marks  []mark
+	series tally.Series
 }
 
 // mark ties a revision of the bucket to the cluster time at which it was written.
@@ -42,7 +50,7 @@ func (m *membership) run(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		}
-		err := m.renew(ctx, false)
+		err := m.renew(ctx, false, nil)
 		switch {
 		case ctx.Err() != nil:
 			return nil //nolint:nilerr // the error is only that of being stopped
@@ -64,12 +72,19 @@ func (m *membership) run(ctx context.Context) error {
 func (m *membership) leave() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	if err := m.renew(ctx, true); err != nil {
+	if err := m.renew(ctx, true, nil); err != nil {
 		m.log.Warn("could not hand the shards over; they move when their leases lapse", "error", err)
 	}
 }
 
-func (m *membership) renew(ctx context.Context, leaving bool) error {
+// amend changes the cluster record, and tells the other coordinators.
+func (m *membership) amend(ctx context.Context, change func(*storev1.Cluster)) error {
+	return m.renew(ctx, false, change)
+}
+
+func (m *membership) renew(ctx context.Context, leaving bool, change func(*storev1.Cluster)) error {
+	m.renewing.Lock()
+	defer m.renewing.Unlock()
 	// A request to a leader that has just died is never answered.
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
@@ -77,14 +92,17 @@ func (m *membership) renew(ctx context.Context, leaving bool) error {
 	if err != nil {
 		return err
 	}
+	if m.counts == nil {
+		m.counts, m.countsID = m.counter.Take(), rand.Uint64()
+	}
 	report := m.report.Load()
 	renewal := shard.Renewal{
-		Member:  &storev1.Member{Id: m.opts.ID, Config: rules.version, Backlog: report.backlog},
-		Leaving: leaving, Shards: rules.shards, Load: m.load(report),
+		Member:  &storev1.Member{Id: m.opts.ID, Config: rules.version, Backlog: report.backlog, Tallied: m.countsID},
+		Leaving: leaving, Shards: rules.shards, Load: m.load(report), Depth: report.depths,
 	}
 	var floor uint64
 	for {
-		if err := m.tryRenew(ctx, rules, renewal, floor); !errors.Is(err, store.ErrConflict) {
+		if err := m.tryRenew(ctx, rules, renewal, change, floor); !errors.Is(err, store.ErrConflict) {
 			return err
 		}
 		if !sleep(ctx, rand.N(5*time.Millisecond)) {
@@ -96,7 +114,7 @@ func (m *membership) renew(ctx context.Context, leaving bool) error {
 	}
 }
 
-func (m *membership) tryRenew(ctx context.Context, rules *rules, renewal shard.Renewal, floor uint64) error {
+func (m *membership) tryRenew(ctx context.Context, rules *rules, renewal shard.Renewal, change func(*storev1.Cluster), floor uint64) error {
 	found, err := m.store.Records.Read(ctx, []string{store.ClusterSubject}, floor)
 	if err != nil {
 		return err
@@ -113,7 +131,13 @@ func (m *membership) tryRenew(ctx context.Context, rules *rules, renewal shard.R
 		now = stored
 	}
 	cluster.Now = now.UnixMilli()
-	changed := shard.Renew(cluster, renewal)
+	if !slices.ContainsFunc(cluster.Members, func(member *storev1.Member) bool { return member.Tallied == m.countsID }) {
+		cluster.Tallies = tally.Add(cluster.Tallies, m.counts)
+	}
+	if change != nil {
+		change(cluster)
+	}
+	changed := shard.Renew(cluster, renewal) || change != nil
 	// Tickets made under an older, more patient configuration must have ended before records are kept for less.
 	if retention := (rules.longest + retentionMargin).Milliseconds(); retention >= cluster.Retention || cluster.Now > cluster.RetentionUntil {
 		cluster.Retention, cluster.RetentionUntil = retention, cluster.Now+retention
@@ -127,6 +151,7 @@ func (m *membership) tryRenew(ctx context.Context, rules *rules, renewal shard.R
 		return err
 	}
 	m.clock.set(now, local)
+	m.counts = nil
 	m.note(cluster, revision)
 	m.inbox.post(func() { m.loop.follow(cluster, rules) })
 	if changed {
@@ -155,6 +180,7 @@ func (m *membership) note(cluster *storev1.Cluster, revision uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.latest = cluster
+	m.series.Note(time.Now(), cluster)
 	// After a power loss revisions are used again, and the marks beyond that point would take live records.
 	m.marks = slices.DeleteFunc(m.marks, func(old mark) bool {
 		return old.revision >= revision || old.at < cluster.Now-2*cluster.Retention
@@ -172,6 +198,12 @@ func (m *membership) revisionAt(at int64) (revision uint64) {
 		}
 	}
 	return revision
+}
+
+func (m *membership) samples() []*musterv1.Sample {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.series.Samples()
 }
 
 func (m *membership) cluster() *storev1.Cluster {

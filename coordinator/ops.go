@@ -1,7 +1,6 @@
 package coordinator
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -13,11 +12,8 @@ import (
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
 
-const (
-	lobbyOnly = wirev1.Role_ROLE_LOBBY
-	arenaOnly = wirev1.Role_ROLE_ARENA
-	anyRole   = wirev1.Role_ROLE_UNSPECIFIED
-)
+// ticketOwners are the servers that can hold a ticket: a hall does while its players pass through.
+const ticketOwners = lifecycle.Lobby | lifecycle.Hall
 
 var errChanging = errors.New("the records changed while they were read")
 
@@ -33,7 +29,7 @@ type asker struct {
 func (a asker) plan(op *wirev1.Op) (*job, error) {
 	switch kind := op.GetKind().(type) {
 	case *wirev1.Op_Enqueue:
-		return a.enqueue(kind.Enqueue)
+		return a.enqueue(kind.Enqueue, op.Trace)
 	case *wirev1.Op_Cancel:
 		return a.cancel(kind.Cancel)
 	case *wirev1.Op_Resume:
@@ -60,6 +56,18 @@ func (a asker) plan(op *wirev1.Op) (*job, error) {
 		return a.releaseMatch(kind.ReleaseMatch)
 	case *wirev1.Op_Move:
 		return a.move(kind.Move)
+	case *wirev1.Op_Dropped:
+		return a.dropped(kind.Dropped)
+	case *wirev1.Op_Lock:
+		return a.lock(kind.Lock)
+	case *wirev1.Op_Answer:
+		return a.answer(kind.Answer)
+	case *wirev1.Op_Vacate:
+		return a.vacate(kind.Vacate)
+	case *wirev1.Op_Backfill:
+		return a.backfill(kind.Backfill)
+	case *wirev1.Op_Rejoin:
+		return a.rejoin(kind.Rejoin)
 	case *wirev1.Op_Register:
 		return a.register(kind.Register)
 	case *wirev1.Op_Leave:
@@ -73,11 +81,11 @@ func (a asker) plan(op *wirev1.Op) (*job, error) {
 
 func (a asker) result() *wirev1.Result { return a.call.results[a.index] }
 
-// job makes a job that runs only for the server's registered agent, and only in the given role.
-func (a asker) job(role wirev1.Role, cost int, keys []record.Key, run func(*lifecycle.Step) error) *job {
+// job makes a job that runs only for the server's registered agent, and only in the given roles.
+func (a asker) job(roles lifecycle.Roles, cost int, keys []record.Key, run func(*lifecycle.Step) error) *job {
 	call := a.call
 	return a.loop.newJob(finishing, cost, keys, func(s *lifecycle.Step) error {
-		if err := lifecycle.CheckCaller(s.Tx, call.server, call.instance, role); err != nil {
+		if err := lifecycle.CheckCaller(s.Tx, call.server, call.instance, roles); err != nil {
 			return err
 		}
 		return run(s)
@@ -85,16 +93,16 @@ func (a asker) job(role wirev1.Role, cost int, keys []record.Key, run func(*life
 }
 
 // fromMemory answers without the loop if the caller is in order and every record that view reads is at hand.
-func (a asker) fromMemory(role wirev1.Role, view func(record.Reader) bool) bool {
+func (a asker) fromMemory(roles lifecycle.Roles, view func(record.Reader) bool) bool {
 	ok := false
 	return a.committer.Peek(func(r record.Reader) {
-		ok = lifecycle.CheckCaller(r, a.call.server, a.call.instance, role) == nil && view(r)
+		ok = lifecycle.CheckCaller(r, a.call.server, a.call.instance, roles) == nil && view(r)
 	}) && ok
 }
 
 func (a asker) register(reg *wirev1.Register) (*job, error) {
-	if reg.Role != lobbyOnly && reg.Role != arenaOnly {
-		return nil, wire.Invalid("role", "must be a lobby or an arena")
+	if !lifecycle.Any.Has(reg.Role) {
+		return nil, wire.Invalid("role", "must be a lobby, an arena or a hall")
 	}
 	if err := wire.CheckRegister(reg); err != nil {
 		return nil, err
@@ -104,7 +112,7 @@ func (a asker) register(reg *wirev1.Register) (*job, error) {
 		// An arena that only comes back as it was is let in, even if its region has since been removed.
 		old := record.Get[*storev1.Server](s.Tx, key)
 		changed := reg.First || old != nil && (old.Capacity == 0 || old.Region != reg.Region || !slices.Equal(old.Modes, reg.Modes))
-		if reg.Role == arenaOnly && reg.Capacity > 0 && changed {
+		if reg.Role == wirev1.Role_ROLE_ARENA && reg.Capacity > 0 && changed {
 			if err := a.loop.rules.checkArena(reg); err != nil {
 				return err
 			}
@@ -123,50 +131,14 @@ func (a asker) leave(leave *wirev1.Leave) (*job, error) {
 }
 
 func (a asker) lookServer() (*job, error) {
-	if a.fromMemory(anyRole, func(r record.Reader) bool { a.showServer(r, nil); return true }) {
+	if a.fromMemory(lifecycle.Any, func(r record.Reader) bool { a.showServer(r, nil); return true }) {
 		return nil, nil
 	}
-	j := a.job(anyRole, costOfRead, nil, func(*lifecycle.Step) error { return nil })
+	j := a.job(lifecycle.Any, costOfRead, nil, func(*lifecycle.Step) error { return nil })
 	j.done = a.showServer
 	return j, nil
 }
 
 func (a asker) showServer(r record.Reader, _ error) {
-	a.result().Server = lifecycle.ServerView(r, a.call.server)
-}
-
-func (a asker) move(move *wirev1.Move) (*job, error) {
-	if err := cmp.Or(wire.CheckID("id", move.Id), wire.CheckID("matchId", move.MatchId), checkParties(move)); err != nil {
-		return nil, err
-	}
-	id := lifecycle.MoveID(a.call.server, move.Id)
-	keys := []record.Key{record.MatchKey(id), record.MatchKey(move.MatchId)}
-	j := a.job(arenaOnly, 2*costOfWrite, keys, func(s *lifecycle.Step) error {
-		return s.Move(a.call.server, move, a.fleet.Destinations(a.call.server, move))
-	})
-	j.done = func(r record.Reader, err error) {
-		if err == nil {
-			a.result().Route = lifecycle.MoveRoute(r, id, a.clock.millis())
-		}
-	}
-	return j, nil
-}
-
-func checkParties(move *wirev1.Move) error {
-	seen := map[string]bool{}
-	for _, party := range move.Parties {
-		if len(party.PlayerIds) == 0 {
-			return wire.Invalid("parties", "a party is empty")
-		}
-		for _, player := range party.PlayerIds {
-			if seen[player] {
-				return wire.Invalid("parties", "%q is named twice", player)
-			}
-			seen[player] = true
-		}
-	}
-	if len(seen) == 0 || len(seen) > wire.MaxMatchPlayers {
-		return wire.Invalid("parties", "have %d players; a move takes 1 to %d", len(seen), wire.MaxMatchPlayers)
-	}
-	return nil
+	a.result().Server = lifecycle.ServerView(r, a.call.server, a.clock.millis())
 }

@@ -22,7 +22,7 @@ func (a asker) admit(req *musterv1.AdmitRequest) (*job, error) {
 		return nil, lifecycle.ErrWrongCode
 	}
 	var admission *wirev1.Admission
-	j := a.job(anyRole, costOfWrite/2, []record.Key{record.MatchKey(id)}, func(s *lifecycle.Step) (err error) {
+	j := a.job(lifecycle.Any, costOfWrite/2, []record.Key{record.MatchKey(id)}, func(s *lifecycle.Step) (err error) {
 		admission, err = s.Admit(a.call.server, req.PlayerId, req.AccessCode)
 		return err
 	})
@@ -32,6 +32,8 @@ func (a asker) admit(req *musterv1.AdmitRequest) (*job, error) {
 		}
 		if a.result().Admission = admission; admission.Response.MatchId != "" {
 			a.result().Match = lifecycle.MatchView(r, a.call.server, id, false)
+		} else if admission.Response.TicketId != "" && admission.Requeue == nil {
+			admission.Ticket = lifecycle.HandedOver(r, id, req.PlayerId, a.clock.millis())
 		}
 	}
 	return j, nil
@@ -39,7 +41,7 @@ func (a asker) admit(req *musterv1.AdmitRequest) (*job, error) {
 
 func (a asker) lookMatch(look *wirev1.LookMatch) (*job, error) {
 	id, server := look.MatchId, a.call.server
-	if look.Freshness == wirev1.Freshness_FRESHNESS_HINTED && a.fromMemory(arenaOnly, func(r record.Reader) bool {
+	if look.Freshness == wirev1.Freshness_FRESHNESS_HINTED && a.fromMemory(lifecycle.Arena, func(r record.Reader) bool {
 		if m := record.Get[*storev1.Match](r, record.MatchKey(id)); m.GetServer() != server {
 			return false
 		}
@@ -79,12 +81,23 @@ func (a asker) releaseMatch(req *musterv1.ReleaseMatchRequest) (*job, error) {
 	return a.matchJob(req.MatchId, false, func(s *lifecycle.Step) error { return s.Release(a.call.server, req.MatchId) })
 }
 
+func (a asker) vacate(req *wirev1.Vacate) (*job, error) {
+	if err := wire.CheckIDs("playerIds", req.PlayerIds, wire.MaxMatchPlayers); err != nil {
+		return nil, err
+	}
+	return a.matchJob(req.MatchId, false, func(s *lifecycle.Step) error { return s.Vacate(a.call.server, req) })
+}
+
+func (a asker) backfill(req *wirev1.Backfill) (*job, error) {
+	return a.matchJob(req.MatchId, false, func(s *lifecycle.Step) error { return s.Backfill(a.call.server, req) })
+}
+
 // matchJob makes an arena's job that is answered with the match. Most write only the server, which many share.
 func (a asker) matchJob(id string, roster bool, run func(*lifecycle.Step) error) (*job, error) {
 	if err := wire.CheckID("matchId", id); err != nil {
 		return nil, err
 	}
-	j := a.job(arenaOnly, costOfRead, []record.Key{record.MatchKey(id)}, run)
+	j := a.job(lifecycle.Arena, costOfRead, []record.Key{record.MatchKey(id)}, run)
 	j.shows = id
 	j.done = func(r record.Reader, err error) {
 		if err == nil {

@@ -12,8 +12,8 @@ import (
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
 
-func (a asker) enqueue(req *musterv1.EnqueueRequest) (*job, error) {
-	if err := wire.CheckEnqueue(req); err != nil {
+func (a asker) enqueue(req *musterv1.EnqueueRequest, trace string) (*job, error) {
+	if err := cmp.Or(wire.CheckEnqueue(req), wire.CheckText("trace", trace, wire.MaxIDBytes)); err != nil {
 		return nil, err
 	}
 	rules := a.rules.Load()
@@ -26,7 +26,10 @@ func (a asker) enqueue(req *musterv1.EnqueueRequest) (*job, error) {
 	}
 	// It also pays for its share of the match that it may complete.
 	j := a.ticketJob(len(keys)*costOfWrite+costOfWrite/2, keys, func(s *lifecycle.Step) error {
-		return s.Enqueue(a.call.server, req, arrival.refusal)
+		if err := lifecycle.CheckCaller(s.Tx, a.call.server, a.call.instance, lifecycle.Lobby); err != nil {
+			return err
+		}
+		return s.Enqueue(a.call.server, req, trace, arrival.refusal)
 	})
 	j.lane, j.arrival = admitting, arrival
 	return j, nil
@@ -42,8 +45,7 @@ func (a asker) cancel(cancel *wirev1.Cancel) (*job, error) {
 		reason = cancel.Reason
 	}
 	return a.ticketJob(costOfWrite, []record.Key{key}, func(s *lifecycle.Step) error {
-		s.Cancel(key, reason)
-		return nil
+		return s.Cancel(key, reason)
 	}), nil
 }
 
@@ -64,7 +66,7 @@ func (a asker) lookTicket(look *wirev1.LookTicket) (*job, error) {
 		return nil, err
 	}
 	if look.Freshness == wirev1.Freshness_FRESHNESS_HINTED && !look.Explain && !look.Repost &&
-		a.fromMemory(lobbyOnly, func(r record.Reader) bool {
+		a.fromMemory(ticketOwners, func(r record.Reader) bool {
 			a.result().Ticket = lifecycle.TicketView(r, key, a.now.UnixMilli())
 			return a.result().Ticket != nil
 		}) {
@@ -78,16 +80,33 @@ func (a asker) lookTicket(look *wirev1.LookTicket) (*job, error) {
 	if show := j.done; look.Explain {
 		j.done = func(r record.Reader, err error) {
 			show(r, err)
-			if view := a.result().Ticket; view.GetTicket().GetState() == musterv1.TicketState_TICKET_STATE_QUEUED {
-				a.loop.explain(key, view.Ticket, r, a.call)
+			view := a.result().Ticket.GetTicket()
+			if err != nil || view == nil {
+				return
+			}
+			if holder := a.loop.explain(key, view, r); holder != "" {
+				a.call.open.Add(1)
+				a.loop.out.questions[holder] = append(a.loop.out.questions[holder], question{key, view, a.call})
 			}
 		}
 	}
 	return j, nil
 }
 
+func (a asker) answer(answer *wirev1.Answer) (*job, error) {
+	key, err := a.ticketKey(answer.TicketId)
+	if err = cmp.Or(err, wire.CheckID("matchId", answer.MatchId), wire.CheckIDs("playerIds", answer.PlayerIds, wire.MaxMatchPlayers)); err != nil {
+		return nil, err
+	}
+	return a.ticketJob(costOfWrite, []record.Key{key, record.MatchKey(answer.MatchId)}, func(s *lifecycle.Step) error {
+		s.Answer(key, answer)
+		return nil
+	}), nil
+}
+
 func (a asker) travel(report *wirev1.Travel) (*job, error) {
-	if err := cmp.Or(wire.CheckID("routeId", report.RouteId), wire.CheckText("ticketId", report.TicketId, wire.MaxIDBytes)); err != nil {
+	if err := cmp.Or(wire.CheckID("routeId", report.RouteId), wire.CheckText("ticketId", report.TicketId, wire.MaxIDBytes),
+		wire.CheckIDs("playerIds", report.PlayerIds, wire.MaxMatchPlayers)); err != nil {
 		return nil, err
 	}
 	if report.Failure != 0 && report.Failure != musterv1.Reason_REASON_PLAYER_LEFT {
@@ -99,7 +118,7 @@ func (a asker) travel(report *wirev1.Travel) (*job, error) {
 	}
 	route := record.MatchKey(report.RouteId)
 	if report.TicketId == "" {
-		return a.job(anyRole, costOfWrite, []record.Key{route}, run), nil
+		return a.job(lifecycle.Any, costOfWrite, []record.Key{route}, run), nil
 	}
 	return a.ticketJob(3*costOfWrite, []record.Key{record.TicketKey(a.call.server, report.TicketId), route}, run), nil
 }
@@ -111,7 +130,7 @@ func (a asker) ticketKey(id string) (record.Key, error) {
 // ticketJob makes a job that is answered with the ticket that keys[0] names.
 func (a asker) ticketJob(cost int, keys []record.Key, run func(*lifecycle.Step) error) *job {
 	key := keys[0]
-	j := a.job(lobbyOnly, cost, keys, func(s *lifecycle.Step) error {
+	j := a.job(ticketOwners, cost, keys, func(s *lifecycle.Step) error {
 		if err := run(s); err != nil {
 			return err
 		}
@@ -135,7 +154,7 @@ func (a asker) ticketJob(cost int, keys []record.Key, run func(*lifecycle.Step) 
 }
 
 func (a asker) getQueues() (*job, error) {
-	j := a.job(anyRole, costOfRead, nil, func(*lifecycle.Step) error { return nil })
+	j := a.job(lifecycle.Any, costOfRead, nil, func(*lifecycle.Step) error { return nil })
 	j.Relaxed = true
 	j.done = func(record.Reader, error) { a.result().Queues = a.loop.queueSizes() }
 	return j, nil
@@ -143,7 +162,7 @@ func (a asker) getQueues() (*job, error) {
 
 // listTickets is how a restarted lobby-agent finds the tickets of its last run.
 func (a asker) listTickets(list *wirev1.ListTickets) (*job, error) {
-	j := a.job(lobbyOnly, costOfRead, nil, func(*lifecycle.Step) error { return nil })
+	j := a.job(ticketOwners, costOfRead, nil, func(*lifecycle.Step) error { return nil })
 	j.Relaxed = true
 	j.done = func(_ record.Reader, err error) {
 		if err != nil {

@@ -46,6 +46,10 @@ func (o *outbox) hint(effect lifecycle.Effect) {
 		hint = &wirev1.Hint{}
 		o.hints[effect.Server] = hint
 	}
+	if effect.Kind == lifecycle.HintServer {
+		hint.Server = true
+		return
+	}
 	ids := &hint.TicketIds
 	if effect.Kind == lifecycle.HintMatch {
 		ids = &hint.MatchIds
@@ -102,6 +106,9 @@ func (c *Coordinator) send(o *outbox) {
 	for holder, questions := range o.questions {
 		for batch := range slices.Chunk(questions, wire.MaxCallOps) {
 			c.ask(holder, batch)
+			for _, q := range batch {
+				c.opDone(q.call)
+			}
 		}
 	}
 }

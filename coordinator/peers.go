@@ -62,24 +62,28 @@ type question struct {
 	call *call
 }
 
-// explain adds to a queued ticket's view why it waits.
-func (l *loop) explain(key record.Key, view *musterv1.Ticket, r record.Reader, call *call) {
-	if view.Waiting = l.whyWaiting(key); view.Waiting != nil {
-		return
-	}
+// explain adds to a waiting ticket's view why it waits, or returns the coordinator that knows.
+func (l *loop) explain(key record.Key, view *musterv1.Ticket, r record.Reader) (holder string) {
 	t := record.Get[*storev1.Ticket](r, key)
-	if ticket := l.matchable(t, nil); ticket != nil {
-		if holder := l.holders[cellOf(t, ticket)]; holder != "" && holder != l.opts.ID {
-			call.open.Add(1)
-			l.out.questions[holder] = append(l.out.questions[holder], question{key, view, call})
-		}
+	if t.Phase != storev1.TicketPhase_TICKET_PHASE_QUEUED {
+		return ""
 	}
+	if view.Waiting = l.whyWaiting(key); view.Waiting != nil {
+		return ""
+	}
+	if ticket := l.matchable(t, nil); ticket != nil && l.holders[cellOf(t, ticket)] != l.opts.ID {
+		return l.holders[cellOf(t, ticket)]
+	}
+	return ""
 }
 
 func (l *loop) whyWaiting(key record.Key) *musterv1.Waiting {
 	w := l.waiting[key]
 	if w == nil || w.place != inPool {
 		return nil
+	}
+	if w.shard.queue.paused {
+		return &musterv1.Waiting{Cause: musterv1.WaitingFor_WAITING_FOR_OPERATOR, Detail: "an operator has paused the mode"}
 	}
 	now, _ := l.clock.read()
 	return w.shard.queue.pool.Explain(w.ticket, now)
@@ -99,7 +103,6 @@ func (c *Coordinator) ask(holder string, questions []question) {
 		if i < len(reply.Waiting) && reply.Waiting[i].Cause != 0 {
 			q.view.Waiting = reply.Waiting[i]
 		}
-		c.opDone(q.call)
 	}
 }
 

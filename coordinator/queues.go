@@ -17,9 +17,11 @@ const crowdedAt = 0.8
 
 // queue is what this coordinator holds of one mode. It matches across all its shards.
 type queue struct {
-	mode    *config.Mode
-	pool    *match.Pool
-	byLobby map[string]int32
+	mode      *config.Mode
+	pool      *match.Pool
+	allocator fleet.Allocator
+	byLobby   map[string]int32
+	paused    bool
 	// arriving counts the new tickets of the round that is being put together.
 	arriving int
 }
@@ -27,13 +29,16 @@ type queue struct {
 func (l *loop) newQueues(rules *rules) map[string]*queue {
 	queues := make(map[string]*queue, len(rules.Modes))
 	for name, mode := range rules.Modes {
+		allocator := l.allocatorFor(name)
 		hasRoom := func(region, build string) bool {
-			return l.allocator.HasRoom(fleet.Need{Mode: name, Region: region, Build: build})
+			return allocator.HasRoom(fleet.Need{Mode: name, Region: region, Build: build})
 		}
-		queues[name] = &queue{mode: mode, pool: match.NewPool(mode.Rules, hasRoom), byLobby: map[string]int32{}}
+		queues[name] = &queue{mode: mode, pool: match.NewPool(mode.Rules, hasRoom), allocator: allocator, byLobby: map[string]int32{}}
 	}
 	return queues
 }
+
+func (l *loop) allocatorFor(string) fleet.Allocator { return l.allocator }
 
 // limitArrivals refuses the new tickets that the store or their mode has no room for. Nothing that waits is evicted.
 func (l *loop) limitArrivals(group []*store.Txn) {

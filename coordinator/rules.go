@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/golang-jwt/jwt/v5"
+
 	"github.com/mustermm/muster/coordinator/lifecycle"
 	"github.com/mustermm/muster/coordinator/match"
 	"github.com/mustermm/muster/coordinator/shard"
@@ -21,9 +23,10 @@ import (
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
 
-// movePolicy times the trips that belong to no mode.
+// movePolicy times the trips that belong to no mode. Its TicketTTL also keeps a session lock's record
+// for twice the minute in which its holder renews it.
 var movePolicy = lifecycle.Policy{
-	TicketTTL: time.Minute, ArrivalTimeout: 45 * time.Second, LoadTimeout: 2 * time.Minute, StartTimeout: 2 * time.Minute,
+	TicketTTL: 2 * time.Minute, ArrivalTimeout: 45 * time.Second, LoadTimeout: 2 * time.Minute, StartTimeout: 2 * time.Minute,
 }
 
 // rules are one version of the configuration, ready for use. They never change, and are a lifecycle.Env.
@@ -34,6 +37,8 @@ type rules struct {
 	policies map[string]lifecycle.Policy
 	fallback lifecycle.Policy
 	shards   []shard.Shard
+	// rejoinKeys are the public keys of the studio's login service.
+	rejoinKeys jwt.VerificationKeySet
 	// longest is how long a live ticket can go without being written.
 	longest time.Duration
 }
@@ -103,11 +108,18 @@ func (c *Coordinator) refreshRules(ctx context.Context) (*rules, error) {
 
 // ticket checks a request against its mode and makes the matcher's form of it.
 func (r *rules) ticket(req *musterv1.EnqueueRequest, since, expires time.Time) (*match.Ticket, error) {
-	mode := r.Modes[req.Mode]
-	if mode == nil {
-		return nil, wire.Invalid("mode", "there is no mode %q; the modes are %s", req.Mode, strings.Join(r.names, ", "))
+	mode, err := r.mode(req.Mode)
+	if err != nil {
+		return nil, err
 	}
 	return mode.Rules.NewTicket(req.TicketId, req, since, expires)
+}
+
+func (r *rules) mode(name string) (*config.Mode, error) {
+	if mode := r.Modes[name]; mode != nil {
+		return mode, nil
+	}
+	return nil, wire.Invalid("mode", "there is no mode %q; the modes are %s", name, strings.Join(r.names, ", "))
 }
 
 // checkArena refuses an arena that no match could ever be placed on, which is nearly always a typo.

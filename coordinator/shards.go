@@ -2,11 +2,14 @@ package coordinator
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/mustermm/muster/coordinator/fleet"
 	"github.com/mustermm/muster/coordinator/shard"
 	"github.com/mustermm/muster/coordinator/store"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
 // heldShard is a shard whose lease this coordinator has.
@@ -16,6 +19,7 @@ type heldShard struct {
 	stop     context.CancelFunc
 	dropped  bool
 	arrivals uint64
+	depth    *musterv1.Depth // as last measured
 }
 
 // follow takes up the leases and the configuration of a renewed cluster record.
@@ -32,6 +36,10 @@ func (l *loop) follow(cluster *storev1.Cluster, rules *rules) {
 		// Every ticket is delivered again, and so meets the new rules.
 		l.dropShards(func(string) bool { return true })
 		l.rules, l.queues, moved = rules, l.newQueues(rules), true
+	}
+	l.fleet.SetTarget(cluster.TargetBuild)
+	for name, q := range l.queues {
+		q.paused = slices.Contains(cluster.PausedModes, name)
 	}
 	if !moved {
 		return
@@ -59,7 +67,7 @@ func (l *loop) takeShard(s shard.Shard) *heldShard {
 	ctx, stop := context.WithCancel(l.ctx)
 	held := &heldShard{Shard: s, queue: l.queues[s.Mode], stop: stop}
 	intake := store.Intake{
-		Shard: s, AckWait: l.opts.AckWait,
+		Shard: s, AckWait: l.opts.AckWait, Redelivered: &l.redeliveries,
 		// Tickets that are queued again, or whose message lingers, come on top of the mode's limit.
 		Most: 2*held.queue.mode.MaxTickets + 1000,
 		Deliver: func(ticket *storev1.Queued, receipt store.Receipt) {
@@ -98,6 +106,23 @@ func (l *loop) dropShards(chosen func(name string) bool) {
 			l.release(w)
 		}
 	}
+}
+
+// measureShards counts what waits in each held shard.
+func (l *loop) measureShards(now time.Time) map[string]*musterv1.Depth {
+	depths := make(map[string]*musterv1.Depth, len(l.shards))
+	for name, held := range l.shards {
+		held.depth = &musterv1.Depth{NoCapacity: !held.queue.allocator.HasRoom(fleet.Need{Mode: held.Mode, Region: held.Region})}
+		depths[name] = held.depth
+	}
+	for _, w := range l.waiting {
+		if depth := w.shard.depth; w.place == inPool {
+			depth.Tickets++
+			depth.Players += int32(w.ticket.Players())
+			depth.OldestSeconds = max(depth.OldestSeconds, now.Sub(w.ticket.Since()).Seconds())
+		}
+	}
+	return depths
 }
 
 func (l *loop) arrivals() map[string]uint64 {

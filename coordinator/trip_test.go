@@ -72,9 +72,9 @@ func TestATicketMatchedOnArrivalIsWrittenOnce(t *testing.T) {
 				t.Fatalf("got %v", result)
 			}
 		}
-		// Two tickets, two players, the match and its server.
+		// Two tickets, two players, the match, its server and the history.
 		after := w.worker.Stats()
-		if after.Commits-before.Commits != 1 || after.Writes-before.Writes != 6 || after.QueueWrites != 0 {
+		if after.Commits-before.Commits != 1 || after.Writes-before.Writes != 7 || after.QueueWrites != 0 {
 			t.Fatalf("went from %+v to %+v", before, after)
 		}
 	})

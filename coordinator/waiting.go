@@ -183,7 +183,7 @@ func (l *loop) reconcile(held *heldShard, key record.Key, attempt uint32, receip
 	}
 	if t.Phase == storev1.TicketPhase_TICKET_PHASE_MATCHED {
 		// The message stays, and comes again until the match has a server.
-		l.adoptClaim(t.Match, record.Get[*storev1.Match](r, record.MatchKey(t.Match)))
+		l.advanceClaim(t.Match, record.Get[*storev1.Match](r, record.MatchKey(t.Match)))
 		return
 	}
 	w := l.waiting[key]

@@ -37,7 +37,7 @@ func (r *Registry) index(s *server) {
 		s.group = nil
 	}
 	s.used = len(s.record.GetHolds()) + s.promised
-	if s.fresh && lifecycle.Open(s.record) && s.record.Role == wirev1.Role_ROLE_ARENA && s.used < int(s.record.Capacity) {
+	if s.fresh && lifecycle.Open(s.record) && !s.record.OnDemand && s.record.Role == wirev1.Role_ROLE_ARENA && s.used < int(s.record.Capacity) {
 		s.group = r.groupFor(s)
 		s.group.open.Set(s)
 		r.gotRoom = r.gotRoom || s.group != old
@@ -74,7 +74,7 @@ func (r *Registry) Reserve(_ string, need Need, done func(server string, err err
 		if !g.suits(need) {
 			continue
 		}
-		if s, _ := g.open.Min(); best == nil || s.home && !best.home || s.home == best.home && busier(s, best) {
+		if s, _ := g.open.Min(); best == nil || r.better(s, best) {
 			best = s
 		}
 	}
@@ -85,6 +85,16 @@ func (r *Registry) Reserve(_ string, need Need, done func(server string, err err
 	best.promised++
 	r.index(best)
 	done(best.id, nil)
+}
+
+func (r *Registry) better(a, b *server) bool {
+	if onTarget := a.record.Build == r.target; r.target != "" && onTarget != (b.record.Build == r.target) {
+		return onTarget
+	}
+	if a.home != b.home {
+		return a.home
+	}
+	return busier(a, b)
 }
 
 // Settle implements Allocator.

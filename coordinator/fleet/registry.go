@@ -20,13 +20,15 @@ type Registry struct {
 	mu      sync.RWMutex // guards changes to servers against Beat
 	servers map[string]*server
 
-	arenas    map[string][]*arenaGroup // by region
-	lobbies   []*server
-	nextLobby int
+	arenas         map[string][]*arenaGroup // by region
+	lobbies, halls rotation
+	// target is the build that an operator wants players on, if any.
+	target string
 
 	swept    int64
 	gotRoom  bool
 	departed []string
+	openings map[string]Opening // changed since they were last asked for
 }
 
 type server struct {
@@ -44,6 +46,8 @@ type server struct {
 
 	due, oldest int64 // the earliest of its holds' times
 
+	openings map[string]Opening // by match
+
 	promised int // slots reserved in memory and not yet written
 	group    *arenaGroup
 	used     int // as its group has it
@@ -51,7 +55,7 @@ type server struct {
 
 // NewRegistry makes an empty Registry for the coordinator with the given id.
 func NewRegistry(self string) *Registry {
-	return &Registry{self: self, members: []string{self}, servers: map[string]*server{}, arenas: map[string][]*arenaGroup{}}
+	return &Registry{self: self, members: []string{self}, servers: map[string]*server{}, arenas: map[string][]*arenaGroup{}, openings: map[string]Opening{}}
 }
 
 // Observe takes a server's latest record, or nil if it has none.
@@ -79,12 +83,9 @@ func (r *Registry) Observe(id string, record *storev1.Server, now int64) {
 		r.departed = append(r.departed, id)
 	}
 
-	wasLobby, isLobby := old.GetRole() == wirev1.Role_ROLE_LOBBY, record.GetRole() == wirev1.Role_ROLE_LOBBY
-	if isLobby && !wasLobby {
-		r.lobbies = append(r.lobbies, s)
-	} else if wasLobby && !isLobby {
-		r.lobbies = slices.DeleteFunc(r.lobbies, func(other *server) bool { return other == s })
-	}
+	r.lobbies.update(s, old, wirev1.Role_ROLE_LOBBY)
+	r.halls.update(s, old, wirev1.Role_ROLE_HALL)
+	r.noteOpenings(s)
 
 	s.due, s.oldest = math.MaxInt64, record.GetWritten()
 	for _, hold := range record.GetHolds() {
@@ -134,7 +135,10 @@ func (r *Registry) Retain(sorted []string, began int64) (forgotten []string) {
 }
 
 // Lobbies counts the lobbies that are known.
-func (r *Registry) Lobbies() int { return len(r.lobbies) }
+func (r *Registry) Lobbies() int { return len(r.lobbies.servers) }
+
+// SetTarget names the build that moved players must land on, and that new matches prefer. It may be empty.
+func (r *Registry) SetTarget(build string) { r.target = build }
 
 // GotRoom reports whether an arena has gained room since the last call.
 func (r *Registry) GotRoom() bool {

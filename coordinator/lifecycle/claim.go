@@ -1,8 +1,10 @@
 package lifecycle
 
 import (
+	"cmp"
 	"errors"
 	"maps"
+	"slices"
 
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -14,7 +16,7 @@ import (
 )
 
 var (
-	// ErrNoRoom means that the chosen server cannot take the match after all.
+	// ErrNoRoom means that the chosen server, or the match to be filled, cannot take the players after all.
 	ErrNoRoom = errors.New("the server has no room")
 	// ErrServerUnused means that the match is gone or has another server, so this one must be released.
 	ErrServerUnused = errors.New("the match does not need this server")
@@ -28,9 +30,13 @@ type Proposal struct {
 	Build      string
 	Entries    []Entry
 	Attributes map[string]*structpb.Value
-	// Server is empty while Reserver, a coordinator, is still looking for one.
-	Server   string
-	Reserver string
+	// Spread and TeamGap are its quality.
+	Spread, TeamGap float64
+	// Server is empty until one has been reserved.
+	Server string
+	// Fill says that ID names a running match, whose roster was read at Revision.
+	Fill     bool
+	Revision int32
 }
 
 // Entry is one ticket's place in a Proposal.
@@ -56,30 +62,52 @@ func (s *Step) Claim(p *Proposal) (spoiled []int, err error) {
 		}
 		return spoiled, nil
 	}
+	if p.Fill {
+		return nil, s.fill(p)
+	}
 	if p.Server != "" && !hasSlot(s.server(p.Server)) {
 		return nil, ErrNoRoom
 	}
 
-	m := s.editMatch(p.ID)
+	m, policy := s.editMatch(p.ID), s.Env.Policy(p.Mode)
 	m.Phase, m.Mode, m.Region, m.Build, m.Attributes = claimed, p.Mode, p.Region, p.Build, p.Attributes
-	m.Parties = make([]*storev1.Party, len(p.Entries))
-	written := s.Now
-	for i, entry := range p.Entries {
-		t := s.editTicket(entry.Ticket)
-		t.Phase, t.Match, t.LeftAt, t.Unspent = matched, p.ID, s.Now, t.Deadline-s.Now
-		m.Parties[i] = seatParty(entry, t.Request)
-		if p.Server == "" {
-			s.writePlayers(entry.Ticket, t)
-			s.emit(HintTicket, entry.Ticket, t.Attempt)
-		}
-		written = min(written, t.Written)
+	m.Spread, m.TeamGap, m.Backfill = p.Spread, p.TeamGap, policy.Backfill
+	s.seatTickets(p.ID, m, p.Entries)
+	if p.Server != "" {
+		s.place(p.ID, m, p.Server)
+		return nil, nil
 	}
-	if p.Server == "" {
-		m.Deadline, m.Reserver = s.after(s.Env.Policy(p.Mode).ReserveTimeout), p.Reserver
-	} else {
-		s.place(p.ID, m, p.Server, written)
+	m.Reserver, m.Accepting = s.Self, policy.ReadyCheck > 0
+	m.Deadline = s.after(cmp.Or(policy.ReadyCheck, policy.ReserveTimeout))
+	for _, entry := range p.Entries {
+		s.writePlayers(entry.Ticket, s.editTicket(entry.Ticket))
+		s.emit(HintTicket, entry.Ticket, entry.Attempt)
 	}
 	return nil, nil
+}
+
+// seatTickets takes waiting tickets into a match, and returns their parties.
+func (s *Step) seatTickets(id string, m *storev1.Match, entries []Entry) []*storev1.Party {
+	before := len(m.Parties)
+	m.Parties = slices.Grow(m.Parties, len(entries))
+	for _, entry := range entries {
+		t := s.take(entry.Ticket, id)
+		party := seatParty(entry, t.Request)
+		m.Numbered++
+		party.Number, party.Waited, party.Trace = m.Numbered, s.Now-t.Since, t.Trace
+		m.Parties = append(m.Parties, party)
+	}
+	return m.Parties[before:]
+}
+
+// take makes a ticket follow a match or a move.
+func (s *Step) take(key record.Key, id string) *storev1.Ticket {
+	t := s.editTicket(key)
+	if t.Phase == queued {
+		t.Unspent = t.Deadline - s.Now
+	}
+	t.Phase, t.Match, t.LeftAt = matched, id, s.Now
+	return t
 }
 
 // Assign gives a claimed match the server that was reserved for it.
@@ -88,48 +116,68 @@ func (s *Step) Assign(id, server string) error {
 	switch {
 	case m.GetServer() == server:
 		return nil
-	case m.GetPhase() != claimed:
+	case m.GetPhase() != claimed || m.Accepting:
 		return ErrServerUnused
 	case !hasSlot(s.server(server)):
 		return ErrNoRoom
 	}
 	m = s.editMatch(id)
-	written := s.Now
-	for _, party := range m.Parties {
-		written = min(written, s.ticket(ticketKey(party)).GetWritten())
-	}
 	m.Deadline, m.Reserver = 0, ""
-	s.place(id, m, server, written)
+	s.place(id, m, server)
 	return nil
 }
 
 // Dissolve gives back the tickets of a match for which no server was found.
 func (s *Step) Dissolve(id string) {
-	if s.match(id).GetPhase() == claimed {
+	if m := s.match(id); m.GetPhase() == claimed && !m.Accepting {
 		s.abort(id, musterv1.Reason_REASON_NO_CAPACITY, "")
 	}
 }
 
+// Lapse ends a claimed match that has not been accepted, or has found no server, in time.
+func (s *Step) Lapse(id string) {
+	switch m := s.match(id); {
+	case m.GetPhase() != claimed || s.Now < m.Deadline:
+	case m.Accepting:
+		s.failReadyCheck(id, musterv1.Reason_REASON_NOT_ACCEPTED, func(_ *storev1.Party, seat *storev1.Seat) bool { return !seat.Accepted })
+	default:
+		s.Dissolve(id)
+	}
+}
+
 // place takes room on a server and opens the seats. It alone gives a match its destination.
-func (s *Step) place(id string, m *storev1.Match, serverID string, written int64) {
+func (s *Step) place(id string, m *storev1.Match, serverID string) {
 	server := s.editServer(serverID)
-	m.Phase, m.Server, m.Address, m.Region = gathering, serverID, server.Address, server.Region
-	hold := &storev1.Hold{Match: id, State: reserved, Due: s.after(s.Env.Policy(m.Mode).ArrivalTimeout), Written: written}
+	m.Server, m.Address, m.Region = serverID, server.Address, server.Region
+	hold := &storev1.Hold{Match: id, State: reserved, Written: s.Now}
 	server.Holds = append(server.Holds, hold)
-	for _, party := range m.Parties {
+	hold.Due = s.openSeats(id, m, m.Parties, hold)
+	if !isMove(m) {
+		s.logMatch(musterv1.HistoryKind_HISTORY_KIND_MATCH_MADE, id, m).Match = roster(id, m, m.Parties, hold)
+	}
+}
+
+// openSeats gives parties their access codes, and returns their deadline. The hold covers their tickets from now on.
+func (s *Step) openSeats(id string, m *storev1.Match, parties []*storev1.Party, hold *storev1.Hold) int64 {
+	deadline := s.after(s.Env.Policy(m.Mode).ArrivalTimeout)
+	m.Phase = gathering
+	for _, party := range parties {
 		for _, seat := range party.Seats {
-			seat.Secret, seat.Deadline = s.Env.Secret(), hold.Due
+			seat.Secret, seat.Deadline = s.Env.Secret(), deadline
 		}
 		if isMove(m) {
 			hold.Seats += int32(len(party.Seats))
-			continue
 		}
-		key := ticketKey(party)
-		attempt := s.ticket(key).GetAttempt()
-		s.emit(Retire, key, attempt)
-		s.emit(HintTicket, key, attempt)
+		if party.Ticket != "" {
+			key := ticketKey(party)
+			t := s.ticket(key)
+			hold.Written = min(hold.Written, t.GetWritten())
+			s.emit(Retire, key, t.GetAttempt())
+			s.emit(HintTicket, key, t.GetAttempt())
+		}
 	}
 	s.hintMatch(id, m)
+	return deadline
 }
 
 func seatParty(entry Entry, req *musterv1.EnqueueRequest) *storev1.Party {
@@ -156,7 +204,7 @@ func withShared(player *musterv1.Player, shared map[string]*structpb.Value) *mus
 
 // Open reports whether a server takes new matches or players at all.
 func Open(server *storev1.Server) bool {
-	return server != nil && server.GoneAt == 0 && server.Address != "" && len(server.Holds) < wire.MaxSlots
+	return server != nil && server.GoneAt == 0 && !server.Draining && server.Address != "" && len(server.Holds) < wire.MaxSlots
 }
 
 func hasSlot(server *storev1.Server) bool {

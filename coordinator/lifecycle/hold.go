@@ -20,7 +20,9 @@ func playable(hold *storev1.Hold) bool { return hold != nil && hold.State != ove
 
 func (s *Step) setHold(server, id string, state storev1.HoldState) {
 	if hold := holdOf(s.editServer(server), id); hold != nil {
-		hold.State = state
+		if hold.State = state; state == over {
+			hold.Filling, hold.Opening = false, nil
+		}
 		s.reschedule(server, id)
 	}
 }

@@ -21,10 +21,10 @@ func (s *Step) KeepMatch(server, id string, before int64) {
 		return
 	}
 	holdOf(s.editServer(server), id).Written = s.Now
-	if s.placed(server, id) == nil {
+	if m := s.placed(server, id); m == nil {
 		s.Tx.Confirm(record.MatchKey(id))
 	} else {
-		s.rewriteTickets(id, s.editMatch(id), hold.State == reserved)
+		s.rewriteTickets(id, s.editMatch(id), hold.State == reserved || hold.State == running && s.Env.Policy(m.Mode).Rejoin)
 	}
 }
 
@@ -36,7 +36,7 @@ func Needed(server *storev1.Server) bool {
 // rewriteTickets writes the tickets that are on their way to a match, with their players' keys.
 func (s *Step) rewriteTickets(id string, m *storev1.Match, arrivedToo bool) {
 	for _, party := range m.Parties {
-		if fate := fateOf(party); party.Ticket == "" || fate == lostSeats || fate == allArrived && !arrivedToo {
+		if fate := fateOf(party); party.Ticket == "" || fate != travelling && (!arrivedToo || isMove(m)) {
 			continue
 		}
 		key := ticketKey(party)

@@ -6,6 +6,7 @@
 //	Cancel, Expire        QUEUED -> final
 //	Claim                 QUEUED -> MATCHED          -> CLAIMED
 //	Assign                                           CLAIMED -> GATHERING    -> RESERVED
+//	Answer                FAILED if it declines      all accept, or ABORTED
 //	Cancel, Dissolve      -> CANCELLED or RETURNED   CLAIMED -> ABORTED
 //	Admit                 (reads as ARRIVED)         a seat arrives
 //	Travel, Tend          -> RETURNED or FAILED      a seat is revoked
@@ -15,6 +16,10 @@
 //	End                   -> RETURNED if expected    expected seats revoked  -> OVER
 //	Abort, Tend           -> RETURNED if expected    -> ABORTED              -> OVER
 //	Release                                                                  OVER -> gone
+//	Vacate, Backfill                                 a seat is left          opens
+//	Claim for backfill    QUEUED -> MATCHED          -> GATHERING again
+//	Move                  -> MATCHED, to the move    -> GATHERING            -> RESERVED
+//	Admit on a move       -> MOVED; RETURNED there   a seat arrives
 //
 // Any event may be repeated, delayed or overtaken. Each race has one record that both sides write:
 // the player's between two tickets, the ticket's between Cancel and Claim, the match's between Admit
@@ -36,6 +41,7 @@ const (
 	cancelled = storev1.TicketPhase_TICKET_PHASE_CANCELLED
 	expired   = storev1.TicketPhase_TICKET_PHASE_EXPIRED
 	failed    = storev1.TicketPhase_TICKET_PHASE_FAILED
+	moved     = storev1.TicketPhase_TICKET_PHASE_MOVED
 
 	claimed   = storev1.MatchPhase_MATCH_PHASE_CLAIMED
 	gathering = storev1.MatchPhase_MATCH_PHASE_GATHERING
@@ -68,11 +74,20 @@ type Policy struct {
 	LoadTimeout    time.Duration
 	StartTimeout   time.Duration
 	MaxRequeues    int
+	// ReadyCheck is how long players have to accept a match, or zero if they are not asked.
+	// Cooldown is how long one who does not accept may not queue.
+	ReadyCheck, Cooldown time.Duration
+	// Backfill lets a running match take more players. With AutoBackfill it need not ask.
+	Backfill, AutoBackfill bool
+	// Seats is the most players of each team, by name.
+	Seats map[string]int
+	// Rejoin keeps the way from a player to their match for as long as it runs.
+	Rejoin bool
 }
 
 // Longest is how long a live ticket that no hold covers can go without being written.
 func (p Policy) Longest() time.Duration {
-	return max(p.TicketTTL, p.ReserveTimeout, p.ArrivalTimeout+resumeMargin) + grace
+	return max(p.TicketTTL, p.ReadyCheck+p.ReserveTimeout, p.Cooldown, p.ArrivalTimeout+resumeMargin) + grace
 }
 
 // Env is what a Step needs besides records.
@@ -100,6 +115,10 @@ const (
 	HintTicket
 	// HintMatch tells the server to look at the match.
 	HintMatch
+	// HintServer tells the server to look at its own record.
+	HintServer
+	// Reserve asks for a server for the match, which everyone has accepted.
+	Reserve
 )
 
 // Effect is about the ticket or match ID of a Server.
@@ -112,8 +131,10 @@ type Effect struct {
 
 // Step applies one event.
 type Step struct {
-	Tx      record.Tx
-	Env     Env
+	Tx  record.Tx
+	Env Env
+	// Self is the coordinator that takes the step.
+	Self    string
 	Now     int64
 	Effects []Effect
 }
@@ -126,6 +147,10 @@ func (s *Step) hintMatch(id string, m *storev1.Match) {
 	if m.Server != "" && !isMove(m) {
 		s.Effects = append(s.Effects, Effect{Kind: HintMatch, Server: m.Server, ID: id})
 	}
+}
+
+func (s *Step) hintServer(id string) {
+	s.Effects = append(s.Effects, Effect{Kind: HintServer, Server: id})
 }
 
 func (s *Step) after(d time.Duration) int64 { return s.Now + d.Milliseconds() }
@@ -165,6 +190,7 @@ func (s *Step) editMatch(id string) *storev1.Match {
 
 func (s *Step) editServer(id string) *storev1.Server {
 	server := s.Tx.Edit(record.ServerKey(id)).(*storev1.Server)
-	server.Written = s.Now
+	// Starting from the time keeps versions rising when a forgotten server comes back.
+	server.Written, server.Version = s.Now, max(server.Version+1, uint64(s.Now)<<10)
 	return server
 }

@@ -10,7 +10,7 @@ import (
 
 // Start marks a match as running. It writes only the server, so that many starts share one write.
 func (s *Step) Start(server, id string) error {
-	_, hold, err := s.own(server, id)
+	m, hold, err := s.own(server, id)
 	switch {
 	case err != nil:
 		return err
@@ -18,6 +18,10 @@ func (s *Step) Start(server, id string) error {
 		return wrongState(id, "is over")
 	case hold.State == reserved:
 		s.setHold(server, id, running)
+		s.logMatch(musterv1.HistoryKind_HISTORY_KIND_MATCH_STARTED, id, m)
+		if m.GetBackfill() && s.Env.Policy(m.Mode).AutoBackfill {
+			s.setFilling(server, id, true)
+		}
 	}
 	return nil
 }
@@ -36,6 +40,7 @@ func (s *Step) End(server string, req *musterv1.EndMatchRequest) error {
 			m.Phase = assembled
 		}
 		s.setHold(server, id, over)
+		s.logMatch(musterv1.HistoryKind_HISTORY_KIND_MATCH_ENDED, id, m).Result = req.Result
 	}
 	if req.Release {
 		s.dropHold(server, id)
@@ -51,7 +56,11 @@ func (s *Step) Abort(server string, req *musterv1.AbortMatchRequest) error {
 	case err != nil:
 		return err
 	case playable(hold) && m != nil:
-		s.abort(id, musterv1.Reason_REASON_MATCH_ABORTED, req.Detail)
+		reason := musterv1.Reason_REASON_MATCH_ABORTED
+		if s.server(server).Draining {
+			reason = musterv1.Reason_REASON_SERVER_CLOSED
+		}
+		s.abort(id, reason, req.Detail)
 	case playable(hold):
 		s.setHold(server, id, over)
 	case m != nil && m.Phase != aborted:
@@ -132,6 +141,9 @@ func (s *Step) abort(id string, reason musterv1.Reason, detail string) {
 	s.revoke(id, m, reason, detail, isExpected)
 	if m.Server == "" {
 		return
+	}
+	if !isMove(m) {
+		s.logMatch(musterv1.HistoryKind_HISTORY_KIND_MATCH_ABORTED, id, m)
 	}
 	m.Started = holdOf(s.editServer(m.Server), id).GetState() == running
 	if isMove(m) || !m.Started && !anySeat(m, hasArrived) {

@@ -64,6 +64,8 @@ func (t *tx) Edit(key record.Key) record.Value {
 	return t.drafts[key]
 }
 
+func (*tx) Log(*musterv1.HistoryEvent) {}
+
 func (t *tx) Confirm(key record.Key) { t.Get(key); t.checked = append(t.checked, key) }
 
 // event is something in flight. It may be delivered late, out of order and more than once.
@@ -176,7 +178,7 @@ func (s *simulation) enqueue() {
 	for _, n := range s.rand.Perm(12)[:1+s.rand.IntN(2)] {
 		req.Players = append(req.Players, &musterv1.Player{Id: fmt.Sprint("p", n)})
 	}
-	s.send("enqueue "+req.TicketId, func(step *lifecycle.Step) error { return step.Enqueue(lobby, req, nil) }, nil)
+	s.send("enqueue "+req.TicketId, func(step *lifecycle.Step) error { return step.Enqueue(lobby, req, "", nil) }, nil)
 }
 
 func (s *simulation) propose() {
@@ -197,7 +199,7 @@ func (s *simulation) actOnTicket(key record.Key) {
 	view := s.view(key)
 	switch roll := s.rand.IntN(20); {
 	case roll == 0:
-		s.send("cancel "+key.ID, func(step *lifecycle.Step) error { step.Cancel(key, musterv1.Reason_REASON_CANCELLED); return nil }, func() {
+		s.send("cancel "+key.ID, func(step *lifecycle.Step) error { return step.Cancel(key, musterv1.Reason_REASON_CANCELLED) }, func() {
 			after := s.view(key).Ticket
 			s.cancelled[key] = after.State == musterv1.TicketState_TICKET_STATE_CANCELLED
 			s.tooLate[key] = !s.cancelled[key]
@@ -326,7 +328,7 @@ func (s *simulation) check() {
 
 	held := map[string]string{}
 	for _, arena := range arenas {
-		holds := lifecycle.ServerView(s.store, arena).MatchIds
+		holds := lifecycle.ServerView(s.store, arena, s.now).MatchIds
 		if len(holds) > 2 {
 			s.fail("%s holds %v", arena, holds)
 		}

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"crypto/subtle"
 	"math"
 	"slices"
@@ -16,10 +17,13 @@ const (
 	expected = musterv1.SeatState_SEAT_STATE_EXPECTED
 	arrived  = musterv1.SeatState_SEAT_STATE_ARRIVED
 	revoked  = musterv1.SeatState_SEAT_STATE_REVOKED
+	left     = musterv1.SeatState_SEAT_STATE_LEFT
 )
 
 // ErrWrongCode is all that the bearer of a wrong code learns.
 var ErrWrongCode = wire.Errorf(wirev1.Fault_FAULT_DENIED, "accessCode: not this player's code for this server")
+
+var errReplaced = wire.Errorf(wirev1.Fault_FAULT_DENIED, "accessCode: the player left, and another has the seat")
 
 // Admit seats a player on the server that their code is for. A seated player may come again.
 func (s *Step) Admit(serverID, player, code string) (*wirev1.Admission, error) {
@@ -35,7 +39,10 @@ func (s *Step) Admit(serverID, player, code string) (*wirev1.Admission, error) {
 	if seat.State == revoked {
 		return nil, wire.Errorf(wirev1.Fault_FAULT_DENIED, "accessCode: the seat was revoked (%s)", seat.Reason)
 	}
-	reconnected := seat.State == arrived
+	if seat.Replaced {
+		return nil, errReplaced
+	}
+	reconnected := seat.State != expected
 	if reconnected && isMove(m) {
 		if s.Now > seat.Deadline {
 			return nil, wire.Errorf(wirev1.Fault_FAULT_DENIED, "accessCode: it has been used")
@@ -44,25 +51,38 @@ func (s *Step) Admit(serverID, player, code string) (*wirev1.Admission, error) {
 		return nil, wire.Errorf(wirev1.Fault_FAULT_DENIED, "accessCode: the match is over")
 	}
 
-	if !reconnected {
+	if seat.State != arrived {
 		m = s.editMatch(id)
 		party, seat = seatOf(m, player)
-		seat.State = arrived
-		s.settleParty(id, m, party, "")
-		s.settleMatch(id, m)
+		seat.State, seat.Settled = arrived, s.Now
+		s.logArrival(id, m, party, seat, reconnected)
+		if reconnected {
+			s.rosterChanged(id, m)
+		} else {
+			s.settleParty(id, m, party, "")
+			s.settleMatch(id, m)
+		}
+	}
+	if party.HandedOver != "" {
+		_ = s.Show(record.TicketKey(serverID, party.HandedOver)) // one that has been forgotten is just not shown
 	}
 	return admission(id, m, party, seat, reconnected), nil
 }
 
 func admission(id string, m *storev1.Match, party *storev1.Party, seat *storev1.Seat, reconnected bool) *wirev1.Admission {
-	a := &wirev1.Admission{RouteId: id, Response: &musterv1.AdmitResponse{Reconnected: reconnected}}
+	a := &wirev1.Admission{RouteId: id, Trace: party.Trace, Response: &musterv1.AdmitResponse{Reconnected: reconnected}}
 	if !isMove(m) {
 		a.Response.MatchId, a.Response.Team, a.Response.TicketId, a.Response.Role = id, party.Team, party.Ticket, seat.Role
 		return a
 	}
-	a.Response.TicketId = party.Requeue.GetTicketId()
-	for _, member := range party.Seats {
-		a.Party = append(a.Party, member.Player.Id)
+	a.Response.TicketId = cmp.Or(party.HandedOver, party.Ticket, party.Requeue.GetTicketId())
+	a.Response.InTransit, a.Build = m.Hall, m.Build
+	for _, together := range m.Parties {
+		for _, member := range together.Seats {
+			if together.Number == party.Number {
+				a.Party = append(a.Party, member.Player.Id)
+			}
+		}
 	}
 	if fateOf(party) == allArrived {
 		a.Requeue = party.Requeue
@@ -74,7 +94,7 @@ func admission(id string, m *storev1.Match, party *storev1.Party, seat *storev1.
 func (s *Step) Travel(source string, report *wirev1.Travel) {
 	id, failure := report.RouteId, report.Failure
 	concerns := func(party *storev1.Party, seat *storev1.Seat) bool {
-		return party.Source == source && party.Ticket == report.TicketId && seat.State == expected &&
+		return party.Source == source && seat.State == expected &&
 			(failure != 0 || !seat.Departed) && slices.Contains(report.PlayerIds, seat.Player.Id)
 	}
 	if m := s.match(id); m.GetPhase() != gathering || !anySeat(m, concerns) {
@@ -99,7 +119,9 @@ func (s *Step) Travel(source string, report *wirev1.Travel) {
 type seatTest func(*storev1.Party, *storev1.Seat) bool
 
 func isExpected(_ *storev1.Party, seat *storev1.Seat) bool { return seat.State == expected }
-func hasArrived(_ *storev1.Party, seat *storev1.Seat) bool { return seat.State == arrived }
+func hasArrived(_ *storev1.Party, seat *storev1.Seat) bool {
+	return seat.State == arrived || seat.State == left
+}
 
 // revoke takes away the chosen seats, which must be expected ones, of a match that is being edited.
 func (s *Step) revoke(id string, m *storev1.Match, reason musterv1.Reason, detail string, chosen seatTest) {
@@ -107,13 +129,17 @@ func (s *Step) revoke(id string, m *storev1.Match, reason musterv1.Reason, detai
 		changed := false
 		for _, seat := range party.Seats {
 			if chosen(party, seat) {
-				seat.State, seat.Reason, changed = revoked, reason, true
+				seat.State, seat.Reason, seat.Settled, changed = revoked, reason, s.Now, true
+				if m.Server != "" && !isMove(m) {
+					s.logSeat(musterv1.HistoryKind_HISTORY_KIND_PLAYER_MISSED, id, m, party, seat)
+				}
 			}
 		}
 		if changed {
 			s.settleParty(id, m, party, detail)
 		}
 	}
+	s.rosterChanged(id, m)
 	s.hintMatch(id, m)
 }
 
@@ -126,7 +152,7 @@ func (s *Step) settleParty(id string, m *storev1.Match, party *storev1.Party, de
 	key := ticketKey(party)
 	lost := slices.IndexFunc(party.Seats, func(seat *storev1.Seat) bool { return seat.State == revoked })
 	switch fate := fateOf(party); {
-	case fate == lostSeats:
+	case outgrown(m, key):
 	case fate == allArrived || lost >= 0:
 		s.emit(HintTicket, key, 0)
 		return
@@ -138,10 +164,14 @@ func (s *Step) settleParty(id string, m *storev1.Match, party *storev1.Party, de
 		s.Tx.Confirm(key)
 		return
 	}
+	if lost < 0 {
+		s.handOver(id, m, party)
+		return
+	}
 	reason := party.Seats[lost].Reason
 	switch {
-	case !slices.ContainsFunc(party.Seats, func(seat *storev1.Seat) bool { return seat.State == arrived }):
-		s.giveBack(key, reason, detail, m.Server != "")
+	case !slices.ContainsFunc(party.Seats, func(seat *storev1.Seat) bool { return hasArrived(party, seat) }):
+		s.giveBack(key, reason, detail, m.Server != "" && !isMove(m))
 	case m.Phase == aborted:
 		s.end(key, &ending{failed, m.Reason, "part of the party had already left the lobby"})
 	default:
@@ -190,6 +220,13 @@ func fateOf(party *storev1.Party) fate {
 		}
 	}
 	return outcome
+}
+
+// outgrown reports whether a ticket must have been rewritten since it followed this match: its party
+// lost its seats, or reached the end of a move.
+func outgrown(m *storev1.Match, ticket record.Key) bool {
+	fate := fateOf(partyOf(m, ticket))
+	return fate == lostSeats || fate == allArrived && isMove(m)
 }
 
 func anySeat(m *storev1.Match, test seatTest) bool {

@@ -4,18 +4,33 @@ import (
 	"github.com/mustermm/muster/coordinator/record"
 	"github.com/mustermm/muster/internal/wire"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
 
+// Roles is a set of the kinds of server.
+type Roles uint8
+
+// The roles.
+const (
+	Lobby = Roles(1 << wirev1.Role_ROLE_LOBBY)
+	Arena = Roles(1 << wirev1.Role_ROLE_ARENA)
+	Hall  = Roles(1 << wirev1.Role_ROLE_HALL)
+	Any   = Lobby | Arena | Hall
+)
+
+// Has reports whether the role is in the set.
+func (r Roles) Has(role wirev1.Role) bool { return role >= 0 && r&(1<<role) != 0 }
+
 // CheckCaller checks that a call comes from the run of an agent that holds the server's registration,
-// and that the server has the role, if one is given.
-func CheckCaller(r record.Reader, id string, instance uint64, role wirev1.Role) error {
+// and that the server has one of the roles.
+func CheckCaller(r record.Reader, id string, instance uint64, roles Roles) error {
 	switch server := record.Get[*storev1.Server](r, record.ServerKey(id)); {
 	case server != nil && server.Instance != instance:
 		return superseded(id)
 	case server == nil || server.GoneAt != 0:
 		return wire.Errorf(wirev1.Fault_FAULT_UNREGISTERED, "server %q is not registered", id)
-	case role != wirev1.Role_ROLE_UNSPECIFIED && role != server.Role:
+	case !roles.Has(server.Role):
 		return wire.Errorf(wirev1.Fault_FAULT_DENIED, "server %q is not the kind of server that may do this", id)
 	}
 	return nil
@@ -36,6 +51,11 @@ func (s *Step) Register(id string, instance uint64, reg *wirev1.Register) error 
 		}
 	}
 	server := s.editServer(id)
+	if server.Instance != instance {
+		// What an operator wanted of the last run does not apply to its replacement.
+		server.Draining, server.DrainOrdered, server.Announcement, server.LockRequests = false, false, nil, nil
+	}
+	server.Draining, server.Private, server.OnDemand = server.Draining || reg.Draining, reg.Private, reg.OnDemand
 	server.Role, server.Instance, server.GoneAt = reg.Role, instance, 0
 	server.Address, server.Region, server.Build = reg.Address, reg.Region, reg.Build
 	server.Capacity, server.Modes = reg.Capacity, reg.Modes
@@ -58,6 +78,36 @@ func (s *Step) Leave(id string, instance uint64, gameLost bool) {
 	for _, hold := range server.Holds {
 		hold.Due, hold.Lost = s.Now, hold.Lost || gameLost
 	}
+}
+
+// Drain closes a server to new matches and players at once, and asks it to move out those that it has.
+func (s *Step) Drain(id string) error {
+	server, err := s.registered(id)
+	if err == nil && !server.DrainOrdered {
+		server = s.editServer(id)
+		server.Draining, server.DrainOrdered = true, true
+		s.hintServer(id)
+	}
+	return err
+}
+
+// Announce tells a server of a planned restart, in place of any earlier one. Nil withdraws it.
+func (s *Step) Announce(id string, announcement *musterv1.Announcement) error {
+	if _, err := s.registered(id); err != nil {
+		return err
+	}
+	server := s.editServer(id)
+	server.Announcement, server.Announced = announcement, max(s.Now, server.Announced+1)
+	server.RestartAt = s.Now + int64(announcement.GetInSeconds()*1000)
+	s.hintServer(id)
+	return nil
+}
+
+func (s *Step) registered(id string) (*storev1.Server, error) {
+	if s.gone(id) {
+		return nil, wire.Errorf(wirev1.Fault_FAULT_NOT_FOUND, "server: no server %q is registered", id)
+	}
+	return s.server(id), nil
 }
 
 // gone reports whether a server has left. Tickets end on the answer, so a yes is confirmed.

@@ -2,6 +2,8 @@ package lifecycle
 
 import (
 	"math"
+	"slices"
+	"time"
 
 	"github.com/mustermm/muster/coordinator/record"
 	"github.com/mustermm/muster/internal/wire"
@@ -12,7 +14,7 @@ import (
 
 // Enqueue makes a ticket, or finds the one that the same request made.
 // A refusal, such as a full queue, applies only to a new ticket.
-func (s *Step) Enqueue(lobby string, req *musterv1.EnqueueRequest, refusal error) error {
+func (s *Step) Enqueue(lobby string, req *musterv1.EnqueueRequest, trace string, refusal error) error {
 	key := record.TicketKey(lobby, req.TicketId)
 	if t := s.ticket(key); t != nil {
 		if t.Request != nil && !t.Request.EqualVT(req) {
@@ -30,6 +32,9 @@ func (s *Step) Enqueue(lobby string, req *musterv1.EnqueueRequest, refusal error
 	for i, player := range req.Players {
 		earlierKey, earlier := s.latestTicket(player.Id)
 		switch {
+		case s.Now < earlier.GetCoolingUntil() && slices.Contains(earlier.Cooling, player.Id):
+			remaining := time.Duration(earlier.CoolingUntil-s.Now) * time.Millisecond
+			return wire.Busy(remaining, "players[%d].id: %q failed a ready check and may queue again in %s", i, player.Id, remaining.Round(time.Second))
 		case !s.live(earlierKey, earlier):
 		case s.lapse(earlierKey, earlier) != nil:
 			lapsed = append(lapsed, earlierKey)
@@ -45,21 +50,26 @@ func (s *Step) Enqueue(lobby string, req *musterv1.EnqueueRequest, refusal error
 	}
 
 	t := s.editTicket(key)
-	t.Request, t.Phase, t.Config = req, queued, s.Env.Version()
+	t.Request, t.Phase, t.Config, t.Trace = req, queued, s.Env.Version(), trace
 	t.Since, t.Deadline = s.Now-waited, s.after(s.Env.Policy(req.Mode).TicketTTL)
 	s.writePlayers(key, t)
 	s.emit(Post, key, t.Attempt)
+	s.logTicket(musterv1.HistoryKind_HISTORY_KIND_TICKET_QUEUED, key, t).Request = req
 	return nil
 }
 
 // Cancel ends a ticket that has no server yet, and otherwise remembers that it is not to be queued again.
 // An unknown id is recorded too, because its Enqueue may still be on the way.
-func (s *Step) Cancel(key record.Key, reason musterv1.Reason) {
+func (s *Step) Cancel(key record.Key, reason musterv1.Reason) error {
 	t := s.ticket(key)
 	switch t.GetPhase() {
 	case cancelled, expired, failed:
+	case moved:
+		return wire.Errorf(wirev1.Fault_FAULT_WRONG_STATE, "ticketId: %q has moved with its players to server %q", key.ID, t.MovedTo)
 	case matched:
 		switch m := s.matchOf(t); {
+		case m != nil && isMove(m):
+			s.end(key, &ending{cancelled, reason, ""})
 		case m.GetPhase() == claimed:
 			id := t.Match
 			s.end(key, &ending{cancelled, reason, ""})
@@ -70,6 +80,7 @@ func (s *Step) Cancel(key record.Key, reason musterv1.Reason) {
 	default:
 		s.end(key, &ending{cancelled, reason, ""})
 	}
+	return nil
 }
 
 // Expire ends a ticket whose time in the queue has run out.
@@ -85,6 +96,7 @@ func (s *Step) Expire(key record.Key, attempt uint32, why *musterv1.Waiting) {
 }
 
 // Resume queues a returned ticket again if its lobby still holds the players, and ends it otherwise.
+// A hall only keeps it for longer.
 func (s *Step) Resume(key record.Key, attempt uint32, held bool) {
 	t := s.ticket(key)
 	switch {
@@ -92,6 +104,8 @@ func (s *Step) Resume(key record.Key, attempt uint32, held bool) {
 		s.Look(key, true)
 	case !held:
 		s.end(key, &ending{failed, t.Reason, "not queued again, because a player is no longer in the lobby"})
+	case s.server(key.Lobby).GetRole() == wirev1.Role_ROLE_HALL:
+		s.awaitOwner(key, s.editTicket(key))
 	default:
 		t = s.editTicket(key)
 		ttl := s.Env.Policy(t.Request.Mode).TicketTTL
@@ -116,7 +130,7 @@ func (s *Step) Look(key record.Key, repost bool) {
 	case matched:
 		switch m := s.matchOf(t); {
 		case m.GetPhase() == claimed && s.overdue(m.Deadline):
-			s.Dissolve(t.Match)
+			s.Lapse(t.Match)
 		case m.GetPhase() == gathering && s.overdue(nextSeatDeadline(m)):
 			s.Tend(m.Server, t.Match)
 		}
@@ -131,8 +145,7 @@ func (s *Step) Show(key record.Key) error {
 		return wire.Errorf(wirev1.Fault_FAULT_NOT_FOUND, "ticketId: this lobby has no ticket %q; one that has ended is kept for a few minutes", key.ID)
 	}
 	if t.Phase == matched {
-		// The step that takes a party's seats rewrites its ticket, so this copy would be old.
-		if m := s.matchOf(t); m != nil && fateOf(partyOf(m, key)) == lostSeats {
+		if m := s.matchOf(t); m != nil && outgrown(m, key) {
 			s.Tx.Confirm(key)
 		}
 	}
@@ -177,11 +190,12 @@ func (s *Step) end(key record.Key, how *ending) {
 	if t.Phase == queued || t.Phase == matched {
 		s.emit(Retire, key, t.Attempt)
 	}
-	t.Phase, t.Reason, t.Detail = how.phase, how.reason, how.detail
+	t.Phase, t.Reason, t.Detail, t.Ended = how.phase, how.reason, how.detail, s.Now
 	if how.phase == cancelled {
 		t.Match = ""
 	}
 	s.emit(HintTicket, key, t.Attempt)
+	s.logTicket(musterv1.HistoryKind_HISTORY_KIND_TICKET_ENDED, key, t).TicketState = stateOfPhase[t.Phase]
 }
 
 // giveBack takes a ticket out of its match and hands it to its lobby, which alone knows whether the
@@ -203,12 +217,27 @@ func (s *Step) giveBack(key record.Key, reason musterv1.Reason, detail string, h
 		} else {
 			s.emit(Retire, key, t.Attempt)
 		}
-		t.Attempt++
-		t.Phase, t.Match, t.Reason, t.Detail = returned, "", reason, detail
-		t.Deadline = s.after(policy.ArrivalTimeout + resumeMargin)
-		s.writePlayers(key, t)
-		s.emit(HintTicket, key, t.Attempt)
+		t.Reason, t.Detail = reason, detail
+		s.logTicket(musterv1.HistoryKind_HISTORY_KIND_TICKET_RETURNED, key, t)
+		s.returnTo(key, t)
 	}
+}
+
+// maxSetbacks bounds what a ticket remembers for an operator's benefit.
+const maxSetbacks = 8
+
+// returnTo begins a ticket's next attempt in the hands of the server that the key names.
+func (s *Step) returnTo(key record.Key, t *storev1.Ticket) {
+	t.Setbacks = append(t.Setbacks[max(0, len(t.Setbacks)-maxSetbacks+1):], &storev1.Setback{At: s.Now, Match: t.Match, Reason: t.Reason})
+	t.Attempt++
+	t.Phase, t.Match = returned, ""
+	s.awaitOwner(key, t)
+	s.emit(HintTicket, key, t.Attempt)
+}
+
+func (s *Step) awaitOwner(key record.Key, t *storev1.Ticket) {
+	t.Deadline = s.after(s.Env.Policy(t.Request.Mode).ArrivalTimeout + resumeMargin)
+	s.writePlayers(key, t)
 }
 
 // writePlayers points the players of a live ticket at it. Writing them again keeps them in the store.
@@ -240,7 +269,7 @@ func (s *Step) live(key record.Key, t *storev1.Ticket) bool {
 		return true
 	case matched:
 		m := s.matchOf(t)
-		return m != nil && fateOf(partyOf(m, key)) != allArrived
+		return m != nil && (isMove(m) || fateOf(partyOf(m, key)) != allArrived)
 	default:
 		return false
 	}
@@ -263,7 +292,8 @@ func (s *Step) waitOwed(t *storev1.Ticket, mode string) int64 {
 		return 0
 	}
 	switch reason {
-	case musterv1.Reason_REASON_DESTINATION_LOST, musterv1.Reason_REASON_MATCH_ABORTED, musterv1.Reason_REASON_NOT_STARTED:
+	case musterv1.Reason_REASON_DESTINATION_LOST, musterv1.Reason_REASON_MATCH_ABORTED,
+		musterv1.Reason_REASON_NOT_STARTED, musterv1.Reason_REASON_SERVER_CLOSED:
 		return t.LeftAt - t.Since
 	default:
 		return 0

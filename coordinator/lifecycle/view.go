@@ -17,6 +17,7 @@ var stateOfPhase = [...]musterv1.TicketState{
 	cancelled: musterv1.TicketState_TICKET_STATE_CANCELLED,
 	expired:   musterv1.TicketState_TICKET_STATE_EXPIRED,
 	failed:    musterv1.TicketState_TICKET_STATE_FAILED,
+	moved:     musterv1.TicketState_TICKET_STATE_QUEUED,
 }
 
 // TicketView is a ticket as its own lobby may see it, access codes included.
@@ -32,7 +33,7 @@ func TicketView(r record.Reader, key record.Key, now int64) *wirev1.TicketView {
 	}
 	ticket := &musterv1.Ticket{
 		Id: key.ID, State: stateOfPhase[t.Phase], Mode: t.Request.GetMode(), MatchId: t.Match,
-		Reason: t.Reason, Detail: t.Detail, Requeues: int32(t.Requeues),
+		Reason: t.Reason, Detail: t.Detail, Requeues: int32(t.Requeues), MovedTo: t.MovedTo,
 		WaitSeconds: float64(max(0, until-t.Since)) / 1000,
 		PlayerIds:   make([]string, len(t.Request.GetPlayers())),
 	}
@@ -51,14 +52,33 @@ func TicketView(r record.Reader, key record.Key, now int64) *wirev1.TicketView {
 	}
 	view.Version |= uint64(m.Version)
 	switch party := partyOf(m, key); {
+	case outgrown(m, key):
+		return nil
+	case isMove(m):
+		ticket.State, ticket.MatchId, view.Moving = musterv1.TicketState_TICKET_STATE_QUEUED, "", true
+		ticket.WaitSeconds = float64(now-t.Since) / 1000
+		ticket.Waiting = &musterv1.Waiting{Cause: musterv1.WaitingFor_WAITING_FOR_MIGRATION, Detail: "the players are moving to another server"}
 	case m.Phase == claimed:
-		ticket.State = musterv1.TicketState_TICKET_STATE_CLAIMED
+		ticket.State, ticket.ReadyCheck = musterv1.TicketState_TICKET_STATE_CLAIMED, readyCheck(m, party, now)
 	case fateOf(party) == travelling:
 		ticket.State, view.Route = musterv1.TicketState_TICKET_STATE_ASSIGNED, route(t.Match, m, now, party)
-	case fateOf(party) == lostSeats:
-		return nil
 	}
 	return view
+}
+
+// HandedOver is the ticket that came with a player on a move, once it belongs to the destination.
+func HandedOver(r record.Reader, id, player string, now int64) *wirev1.TicketView {
+	m := record.Get[*storev1.Match](r, record.MatchKey(id))
+	if party, _ := seatOf(m, player); party.GetHandedOver() != "" {
+		return TicketView(r, record.TicketKey(m.Server, party.HandedOver), now)
+	}
+	return nil
+}
+
+// Roster is a match as an operator may see it.
+func Roster(r record.Reader, id string) *musterv1.Match {
+	m := record.Get[*storev1.Match](r, record.MatchKey(id))
+	return roster(id, m, m.Parties, holdOf(record.Get[*storev1.Server](r, record.ServerKey(m.Server)), id))
 }
 
 // MoveRoute is a move as its source may see it.
@@ -84,7 +104,7 @@ func route(id string, m *storev1.Match, now int64, parties ...*storev1.Party) *w
 }
 
 // MatchView is a match as its arena may see it. It holds no access code.
-func MatchView(r record.Reader, server, id string, roster bool) *wirev1.MatchView {
+func MatchView(r record.Reader, server, id string, withRoster bool) *wirev1.MatchView {
 	m := record.Get[*storev1.Match](r, record.MatchKey(id))
 	hold := holdOf(record.Get[*storev1.Server](r, record.ServerKey(server)), id)
 	// A hold only moves forward, so its progress can share a number with the match's version.
@@ -95,30 +115,39 @@ func MatchView(r record.Reader, server, id string, roster bool) *wirev1.MatchVie
 	view := &wirev1.MatchView{
 		Id: id, Version: uint64(m.GetVersion())<<3 | progress,
 		State: matchState(m, hold), Reason: m.GetReason(), SlotHeld: hold != nil,
+		Revision: m.GetRevision(), Fills: m.GetFills(),
 	}
 	if m == nil {
 		view.Version |= math.MaxUint32 << 3
 	}
-	if roster {
-		view.Roster = &musterv1.Match{
-			Id: id, State: view.State, Reason: view.Reason,
-			Mode: m.GetMode(), Region: m.GetRegion(), Attributes: m.GetAttributes(),
-		}
+	if withRoster {
+		view.Roster = roster(id, m, m.GetParties(), hold)
 	}
-	for i, party := range m.GetParties() {
+	for _, party := range m.GetParties() {
 		for _, seat := range party.Seats {
 			if seat.State == revoked {
 				view.Revoked = append(view.Revoked, &musterv1.SeatRevoked{MatchId: id, PlayerId: seat.Player.Id, Reason: seat.Reason})
 			}
-			if roster {
-				view.Roster.Seats = append(view.Roster.Seats, &musterv1.Seat{
-					Player: seat.Player, Team: party.Team, Party: int32(i + 1), TicketId: party.Ticket,
-					Role: seat.Role, State: seat.State, Reason: seat.Reason, Lobby: party.Source,
-				})
-			}
 		}
 	}
 	return view
+}
+
+func roster(id string, m *storev1.Match, parties []*storev1.Party, hold *storev1.Hold) *musterv1.Match {
+	match := &musterv1.Match{
+		Id: id, State: matchState(m, hold), Reason: m.GetReason(), Mode: m.GetMode(), Region: m.GetRegion(),
+		Attributes: m.GetAttributes(), Revision: m.GetRevision(), Spread: m.GetSpread(), TeamGap: m.GetTeamGap(),
+		Backfill: m.GetBackfill(), Seats: make([]*musterv1.Seat, 0, len(parties)),
+	}
+	for _, party := range parties {
+		for _, seat := range party.Seats {
+			match.Seats = append(match.Seats, &musterv1.Seat{
+				Player: seat.Player, Team: party.Team, Party: party.Number, TicketId: party.Ticket, Role: seat.Role,
+				State: seat.State, Reason: seat.Reason, Lobby: party.Source, WaitSeconds: float64(party.Waited) / 1000,
+			})
+		}
+	}
+	return match
 }
 
 func matchState(m *storev1.Match, hold *storev1.Hold) musterv1.MatchState {
@@ -138,12 +167,21 @@ func matchState(m *storev1.Match, hold *storev1.Hold) musterv1.MatchState {
 	}
 }
 
-// ServerView lists the matches that hold a slot in an arena.
-func ServerView(r record.Reader, id string) *wirev1.ServerView {
-	view := &wirev1.ServerView{}
-	if server := record.Get[*storev1.Server](r, record.ServerKey(id)); server.GetRole() == wirev1.Role_ROLE_ARENA {
+// ServerView is what an agent needs of its own server's record.
+func ServerView(r record.Reader, id string, now int64) *wirev1.ServerView {
+	server := record.Get[*storev1.Server](r, record.ServerKey(id))
+	view := &wirev1.ServerView{Version: server.GetVersion(), Drain: server.GetDrainOrdered(), AnnouncementId: server.GetAnnounced()}
+	if view.Announcement = server.GetAnnouncement().CloneVT(); view.Announcement != nil {
+		view.Announcement.InSeconds = float64(max(0, server.RestartAt-now)) / 1000
+	}
+	if server.GetRole() == wirev1.Role_ROLE_ARENA {
 		for _, hold := range server.Holds {
 			view.MatchIds = append(view.MatchIds, hold.Match)
+		}
+	}
+	for _, request := range server.GetLockRequests() {
+		if request.Until > now {
+			view.LocksWanted = append(view.LocksWanted, request.Player)
 		}
 	}
 	return view

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mustermm/muster/internal/wire"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
 // Kind is the first token of a key.
@@ -18,6 +19,7 @@ const (
 	Player Kind = 'p'
 	Match  Kind = 'm'
 	Server Kind = 's'
+	Lock   Kind = 'l'
 )
 
 // Key names one record. Only a ticket has a Lobby.
@@ -38,6 +40,9 @@ func MatchKey(id string) Key { return Key{Kind: Match, ID: id} }
 
 // ServerKey names a server.
 func ServerKey(id string) Key { return Key{Kind: Server, ID: id} }
+
+// LockKey names a player's session lock.
+func LockKey(player string) Key { return Key{Kind: Lock, ID: player} }
 
 // Append appends the key as the bucket spells it. With an empty ID that is the prefix of its kind.
 func (k Key) Append(dst []byte) []byte {
@@ -67,6 +72,8 @@ func (k Kind) New() Value {
 		return new(storev1.Player)
 	case Match:
 		return new(storev1.Match)
+	case Lock:
+		return new(storev1.Lock)
 	default:
 		return new(storev1.Server)
 	}
@@ -88,6 +95,8 @@ type Tx interface {
 	Edit(Key) Value
 	// Confirm asks that the record be as new as the transaction itself.
 	Confirm(Key)
+	// Log adds to the history, in the same write as the records.
+	Log(*musterv1.HistoryEvent)
 }
 
 // Get reads a record as its own type.

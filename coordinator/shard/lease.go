@@ -6,6 +6,7 @@ import (
 	"time"
 
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
 const (
@@ -30,6 +31,8 @@ type Renewal struct {
 	Shards []Shard
 	// Load is the tickets a second in the shards that the member holds, by name.
 	Load map[string]float32
+	// Depth is what waits in them.
+	Depth map[string]*musterv1.Depth
 }
 
 // Renew records a member as alive at cluster.Now, drops those that are not, and gives every shard a holder.
@@ -59,10 +62,14 @@ func Renew(cluster *storev1.Cluster, r Renewal) (changed bool) {
 	leases := make([]*storev1.Lease, len(r.Shards))
 	for i, s := range r.Shards {
 		name := s.Name()
-		leases[i] = &storev1.Lease{Shard: name, Holder: old[name].GetHolder(), Load: old[name].GetLoad()}
-		if load, ok := r.Load[name]; ok && leases[i].Holder == r.Member.Id {
+		leases[i] = &storev1.Lease{Shard: name, Holder: old[name].GetHolder(), Load: old[name].GetLoad(), Depth: old[name].GetDepth()}
+		if leases[i].Holder != r.Member.Id {
+			continue
+		}
+		if load, ok := r.Load[name]; ok {
 			leases[i].Load += (load - leases[i].Load) / 4
 		}
+		leases[i].Depth = r.Depth[name]
 	}
 	newBalance(r.Shards, leases, cluster.Members).run()
 	changed = changed || !SameHolders(leases, cluster.Leases)

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -74,7 +73,7 @@ func (b *Bucket) Write(ctx context.Context, writes []Write) (uint64, error) {
 	msg := &nats.Msg{Header: nats.Header{jetstream.ExpectedLastSubjSeqHeader: base}}
 	// One record needs no batch, which spares an embedded server several fsyncs.
 	if len(writes) > 1 {
-		msg.Header["Nats-Batch-Id"] = []string{b.batchPrefix + strconv.FormatUint(b.batches.Add(1), 36)}
+		msg.Header["Nats-Batch-Id"] = []string{b.uniqueID()}
 		msg.Header["Nats-Batch-Sequence"] = position
 	}
 	for i, write := range writes {
@@ -96,6 +95,8 @@ func (b *Bucket) Write(ctx context.Context, writes []Write) (uint64, error) {
 	}
 	return last + 1 - uint64(len(writes)), nil
 }
+
+func (b *Bucket) uniqueID() string { return b.batchPrefix + strconv.FormatUint(b.batches.Add(1), 36) }
 
 // Fence returns a revision that every write acknowledged so far lies below. On replicas only a write
 // proves that, since a leader can be deposed without knowing it.
@@ -134,21 +135,30 @@ func (b *Bucket) publish(ctx context.Context, msg *nats.Msg) (uint64, error) {
 
 // List returns the sorted ids of the records of a kind, and for tickets of one lobby.
 func (b *Bucket) List(ctx context.Context, kind record.Kind, lobby string) ([]string, error) {
-	prefix := Subject(record.Key{Kind: kind, Lobby: lobby})
+	return b.list(ctx, Subject(record.Key{Kind: kind, Lobby: lobby}), "")
+}
+
+// LobbiesOf returns the lobbies that have a ticket with the id.
+func (b *Bucket) LobbiesOf(ctx context.Context, ticket string) ([]string, error) {
+	return b.list(ctx, recordPrefix+string(record.Ticket)+".", "."+wire.Token(ticket))
+}
+
+// list returns the sorted texts of the tokens that lie between a prefix and a suffix.
+func (b *Bucket) list(ctx context.Context, prefix, suffix string) ([]string, error) {
 	b.streamMu.Lock()
 	defer b.streamMu.Unlock()
-	info, err := b.stream.Info(ctx, jetstream.WithSubjectFilter(prefix+"*"))
+	info, err := b.stream.Info(ctx, jetstream.WithSubjectFilter(prefix+"*"+suffix))
 	if err != nil {
 		return nil, err
 	}
-	ids := make([]string, 0, len(info.State.Subjects))
+	texts := make([]string, 0, len(info.State.Subjects))
 	for subject := range info.State.Subjects {
-		if id, ok := wire.ParseToken(strings.TrimPrefix(subject, prefix)); ok {
-			ids = append(ids, id)
+		if text, ok := wire.ParseToken(subject[len(prefix) : len(subject)-len(suffix)]); ok {
+			texts = append(texts, text)
 		}
 	}
-	slices.Sort(ids)
-	return ids, nil
+	slices.Sort(texts)
+	return texts, nil
 }
 
 // Forget drops every record whose revision is below the given one.

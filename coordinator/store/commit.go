@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mustermm/muster/coordinator/record"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
 const (
@@ -47,6 +48,14 @@ type Counters struct {
 	Commits, Writes, Conflicts atomic.Uint64
 }
 
+// Hooks hear what a Committer stores and learns.
+type Hooks struct {
+	// Server is called for each newer revision of a server. Own says that this Committer wrote it.
+	Server func(id string, value record.Value, revision uint64, own bool)
+	// History is called with the events of each commit.
+	History func([]*musterv1.HistoryEvent)
+}
+
 // Committer runs transactions in groups, each stored by one atomic batch. Changes to one record
 // within a group fold into one write. One goroutine must own it; only Peek and Counters are for others.
 type Committer struct {
@@ -55,8 +64,7 @@ type Committer struct {
 	bucket *Bucket
 	cache  *cache
 	draft  draft
-	// onServer hears of each newer revision of a server. Own says that this Committer wrote it.
-	onServer func(id string, value record.Value, revision uint64, own bool)
+	hooks  Hooks
 
 	// A replica must have what this Committer wrote before its cache's oldest record.
 	floor, latest uint64
@@ -68,8 +76,8 @@ type Committer struct {
 }
 
 // NewCommitter makes a Committer with an empty cache.
-func NewCommitter(bucket *Bucket, onServer func(id string, value record.Value, revision uint64, own bool)) *Committer {
-	c := &Committer{bucket: bucket, cache: newCache(), onServer: onServer}
+func NewCommitter(bucket *Bucket, hooks Hooks) *Committer {
+	c := &Committer{bucket: bucket, cache: newCache(), hooks: hooks}
 	c.draft.cache = c.cache
 	return c
 }
@@ -136,7 +144,7 @@ func (c *Committer) runAll(group []*Txn, from int) (fit int, err error) {
 		if c.draft.run(group[i]) && group[i].Err != nil && len(c.draft.wanted) == 0 {
 			return 0, errors.New("a transaction wrote and then failed: " + group[i].Err.Error())
 		}
-		if len(c.draft.dirty) > MaxBatch && i > 0 {
+		if c.draft.size() > MaxBatch && i > 0 {
 			return i, nil
 		}
 	}
@@ -205,7 +213,7 @@ func (c *Committer) set(e *entry, value record.Value, revision uint64, own bool)
 		c.draft.added = append(c.draft.added, e)
 	}
 	if e.key.Kind == record.Server {
-		c.onServer(e.key.ID, value, revision, own)
+		c.hooks.Server(e.key.ID, value, revision, own)
 	}
 }
 
@@ -270,7 +278,7 @@ func (c *Committer) retry(ctx context.Context, group []*Txn, try int) error {
 
 func (c *Committer) write(ctx context.Context) error {
 	d := &c.draft
-	if len(d.dirty) == 0 {
+	if d.size() == 0 {
 		return nil
 	}
 	c.batch, c.encoded = c.batch[:0], c.encoded[:0]
@@ -282,6 +290,11 @@ func (c *Committer) write(ctx context.Context) error {
 		}
 		c.batch = append(c.batch, Write{Subject: e.subject, Data: c.encoded[start:], Base: e.revision})
 	}
+	batch, err := c.bucket.appendOutbox(c.batch, d.events)
+	if err != nil {
+		return err
+	}
+	c.batch = batch
 	first, err := c.bucket.Write(ctx, c.batch)
 	if err != nil {
 		return err
@@ -301,9 +314,10 @@ func (c *Committer) write(ctx context.Context) error {
 	c.cache.mu.Unlock()
 	for _, e := range d.dirty {
 		if e.key.Kind == record.Server {
-			c.onServer(e.key.ID, e.value, e.revision, true)
+			c.hooks.Server(e.key.ID, e.value, e.revision, true)
 		}
 	}
+	c.hooks.History(d.events)
 	d.discard()
 	return nil
 }

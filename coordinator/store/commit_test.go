@@ -10,6 +10,7 @@ import (
 	"github.com/mustermm/muster/coordinator/store"
 	"github.com/mustermm/muster/internal/natsx/natstest"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
 // onBoth runs subtests against one replica and against three, where conflicts and reads differ.
@@ -39,7 +40,7 @@ func open(t *testing.T, nats *natstest.NATS) *store.Store {
 
 func committer(t *testing.T, nats *natstest.NATS) *store.Committer {
 	t.Helper()
-	return store.NewCommitter(open(t, nats).Records, func(string, record.Value, uint64, bool) {})
+	return store.NewCommitter(open(t, nats).Records, store.Hooks{History: func([]*musterv1.HistoryEvent) {}})
 }
 
 type work struct {

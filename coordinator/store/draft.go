@@ -2,6 +2,7 @@ package store
 
 import (
 	"github.com/mustermm/muster/coordinator/record"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
 // draft is a group of transactions run one after another in memory, each seeing the changes of those
@@ -17,6 +18,9 @@ type draft struct {
 	wanted []*entry
 	fence  bool     // something wanted must be read past a fence
 	added  []*entry // put in the cache by this round
+
+	events []*musterv1.HistoryEvent
+	logged int // their size in bytes
 
 	// What the running transaction has done.
 	reads, confirms []*entry
@@ -72,12 +76,25 @@ func (d *draft) Edit(key record.Key) record.Value {
 
 func (d *draft) Confirm(key record.Key) { d.confirms = append(d.confirms, d.entry(key)) }
 
+func (d *draft) Log(event *musterv1.HistoryEvent) { d.events = append(d.events, event) }
+
+// size is the most messages that the draft's batch can have.
+func (d *draft) size() int {
+	if len(d.events) == 0 {
+		return len(d.dirty)
+	}
+	return len(d.dirty) + 1 + 2*d.logged/maxOutboxBytes
+}
+
 // run applies one transaction and reports whether it wrote.
 func (d *draft) run(txn *Txn) (wrote bool) {
 	d.reads, d.confirms = d.reads[:0], d.confirms[:0]
-	before := len(d.writes)
+	before, unlogged := len(d.writes), len(d.events)
 	txn.Err = txn.Work.Run(d)
-	wrote = len(d.writes) > before
+	wrote = len(d.writes) > before || len(d.events) > unlogged
+	for _, event := range d.events[unlogged:] {
+		d.logged += event.SizeVT()
+	}
 	d.ends = append(d.ends, len(d.writes))
 
 	// No write will test what this answer rests on, and a refusal built on an old copy can be false.
@@ -112,6 +129,7 @@ func (d *draft) discard() {
 	}
 	clear(d.dirty)
 	clear(d.writes)
+	d.events, d.logged = nil, 0
 	d.dirty, d.writes, d.ends = d.dirty[:0], d.writes[:0], d.ends[:0]
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -90,6 +91,8 @@ type Intake struct {
 	Most int
 	// Deliver is called for each message, one at a time.
 	Deliver func(*storev1.Queued, Receipt)
+	// Redelivered, if set, counts the messages that come again.
+	Redelivered *atomic.Uint64
 }
 
 // Consume delivers every ticket in a shard, those that an earlier holder had included, until the
@@ -108,6 +111,9 @@ func (q *Queue) Consume(ctx context.Context, in Intake) error {
 		if ticket.UnmarshalVT(msg.Data()) != nil || ticket.Ticket == "" {
 			q.Retire(Receipt(msg.Reply()))
 			return
+		}
+		if meta, err := msg.Metadata(); err == nil && meta.NumDelivered > 1 && in.Redelivered != nil {
+			in.Redelivered.Add(1)
 		}
 		in.Deliver(ticket, Receipt(msg.Reply()))
 	}, jetstream.PullMaxMessages(2000), jetstream.PullExpiry(10*time.Second), jetstream.PullHeartbeat(2*time.Second),

@@ -1,5 +1,5 @@
 // Package store keeps the coordinator's state in JetStream: a KV bucket of records, which a Committer
-// changes in atomic groups, the work queues, and a bucket for the configuration.
+// changes in atomic groups, the work queues, the history, and a bucket for the configuration.
 package store
 
 import (
@@ -13,6 +13,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/mod/semver"
+
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
 const (
@@ -20,7 +22,7 @@ const (
 	Format = 1
 	// MinServer is the oldest nats-server with everything that the store relies on.
 	MinServer = "2.15.0"
-	// DefaultLimit is the size of the record bucket, in bytes. The queues get an eighth of it on top.
+	// DefaultLimit is the size of the record bucket, in bytes. The queues get an eighth of it on top, and the history half.
 	DefaultLimit = 8 << 30
 
 	recordBucket = "muster"
@@ -42,6 +44,8 @@ var ErrUnusable = errors.New("cannot use this NATS cluster")
 type Options struct {
 	Replicas int
 	Limit    int64
+	// HistoryAge is how long events are kept. Unlike the others, it changes an existing store.
+	HistoryAge time.Duration
 }
 
 // Store is an open set of streams.
@@ -49,9 +53,10 @@ type Store struct {
 	Records *Bucket
 	Queue   *Queue
 	Config  *ConfigBucket
+	History *History
 }
 
-// Open makes the streams that are missing and checks those that exist. It changes none, and is safe
+// Open makes the streams that are missing and checks those that exist. It is safe
 // when several coordinators start together.
 func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Store, error) {
 	version := nc.ConnectedServerVersion()
@@ -85,11 +90,18 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	history, err := openHistory(ctx, js, follow, opts)
+	if err != nil {
+		return nil, err
+	}
 	bucket, err := newBucket(nc, records)
 	if err != nil {
 		return nil, err
 	}
-	return &Store{Records: bucket, Queue: &Queue{js: js, stream: queue}, Config: &ConfigBucket{config}}, nil
+	return &Store{
+		Records: bucket, Queue: &Queue{js: js, stream: queue}, Config: &ConfigBucket{config},
+		History: &History{js: js, stream: history, records: records},
+	}, nil
 }
 
 // Close ends the store's subscriptions.
@@ -98,19 +110,24 @@ func (s *Store) Close() {
 	s.Queue.js.CleanupPublisher()
 }
 
-// Fullness is the share of its limit that the fuller of the two growing streams has used.
-func (s *Store) Fullness(ctx context.Context) (float64, error) {
-	fullest := 0.0
-	for _, name := range []string{recordStream, queueStream} {
+// Usage is the size of the streams that grow, and the share of its limit that the fuller of the records
+// and the queues has used. The history never fills, since it drops its oldest events.
+func (s *Store) Usage(ctx context.Context) (streams []*musterv1.StreamStatus, fullness float64, err error) {
+	for _, name := range []string{recordStream, queueStream, historyStream} {
 		// A fresh handle, because a stream's Info is not safe beside its other calls.
 		stream, err := s.Queue.js.Stream(ctx, name)
 		if err != nil {
-			return 0, err
+			return nil, 0, err
 		}
 		info := stream.CachedInfo()
-		fullest = max(fullest, float64(info.State.Bytes)/float64(info.Config.MaxBytes))
+		status := &musterv1.StreamStatus{
+			Name: name, Bytes: float64(info.State.Bytes), LimitBytes: float64(info.Config.MaxBytes), Messages: float64(info.State.Msgs),
+		}
+		if streams = append(streams, status); name != historyStream {
+			fullness = max(fullness, status.Bytes/status.LimitBytes)
+		}
 	}
-	return fullest, nil
+	return streams, fullness, nil
 }
 
 func checkVersion(version string) error {
@@ -202,7 +219,10 @@ func differences(have, want jetstream.StreamConfig, asked Options) (faults []str
 	check("discard", have.Discard, want.Discard)
 	check("discard_new_per_subject", have.DiscardNewPerSubject, want.DiscardNewPerSubject)
 	check("max_msgs_per_subject", have.MaxMsgsPerSubject, want.MaxMsgsPerSubject)
-	check("max_age", have.MaxAge, want.MaxAge)
+	if want.Name != historyStream {
+		check("max_age", have.MaxAge, want.MaxAge)
+	}
+	check("sources", len(have.Sources), len(want.Sources))
 	check("allow_atomic", have.AllowAtomicPublish, want.AllowAtomicPublish)
 	check("allow_direct", have.AllowDirect, want.AllowDirect)
 	if asked.Replicas > 0 {

@@ -126,10 +126,11 @@ func CheckRegister(reg *wirev1.Register) error {
 	if reg.Capacity < 0 || int(reg.Capacity) > most {
 		return Invalid(field, "must be between 0 and %d, not %d", most, reg.Capacity)
 	}
-	return cmp.Or(checkIDs("modes", reg.Modes, MaxModes), checkIDs("running", reg.Running, MaxSlots))
+	return cmp.Or(CheckIDs("modes", reg.Modes, MaxModes), CheckIDs("running", reg.Running, MaxSlots))
 }
 
-func checkIDs(field string, ids []string, most int) error {
+// CheckIDs refuses a list that is too long or holds a bad id.
+func CheckIDs(field string, ids []string, most int) error {
 	if len(ids) > most {
 		return Invalid(field, "has %d entries; the limit is %d", len(ids), most)
 	}
@@ -148,4 +149,15 @@ func AccessCode(route, secret string) string { return route + "." + secret }
 func SplitAccessCode(code string) (route, secret string) {
 	route, secret, _ = strings.Cut(code, ".")
 	return route, secret
+}
+
+// CheckAnnouncement refuses an announcement that is too large, or not within the next thirty days. Nil is fine.
+func CheckAnnouncement(a *musterv1.Announcement) error {
+	if in := a.GetInSeconds(); !(in >= 0 && in <= MaxAnnouncementAhead.Seconds()) {
+		return Invalid("announcement.inSeconds", "must be between 0 and %.0f, not %g", MaxAnnouncementAhead.Seconds(), in)
+	}
+	if size := a.SizeVT(); size > MaxAttributeBytes {
+		return Invalid("announcement", "is %d bytes; the limit is %d", size, MaxAttributeBytes)
+	}
+	return nil
 }

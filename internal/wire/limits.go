@@ -27,6 +27,8 @@ const (
 const (
 	// BeatInterval is how often an agent whose game is alive sends a Beat.
 	BeatInterval = 2 * time.Second
+	// MaxAnnouncementAhead is how early a restart can be announced.
+	MaxAnnouncementAhead = 30 * 24 * time.Hour
 	// MaxCallAge is how far a Call's time may be from the cluster's. It is well below the life of a record.
 	MaxCallAge = 20 * time.Second
 )

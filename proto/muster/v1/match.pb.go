@@ -95,6 +95,8 @@ const (
 	SeatState_SEAT_STATE_EXPECTED    SeatState = 1
 	SeatState_SEAT_STATE_ARRIVED     SeatState = 2
 	SeatState_SEAT_STATE_REVOKED     SeatState = 3
+	// The player arrived and has left. Only a match with backfill records this.
+	SeatState_SEAT_STATE_LEFT SeatState = 4
 )
 
 // Enum value maps for SeatState.
@@ -104,12 +106,14 @@ var (
 		1: "SEAT_STATE_EXPECTED",
 		2: "SEAT_STATE_ARRIVED",
 		3: "SEAT_STATE_REVOKED",
+		4: "SEAT_STATE_LEFT",
 	}
 	SeatState_value = map[string]int32{
 		"SEAT_STATE_UNSPECIFIED": 0,
 		"SEAT_STATE_EXPECTED":    1,
 		"SEAT_STATE_ARRIVED":     2,
 		"SEAT_STATE_REVOKED":     3,
+		"SEAT_STATE_LEFT":        4,
 	}
 )
 
@@ -153,7 +157,9 @@ type Seat struct {
 	// Why the seat was revoked.
 	Reason Reason `protobuf:"varint,7,opt,name=reason,proto3,enum=muster.v1.Reason" json:"reason,omitempty"`
 	// The server that the player comes from.
-	Lobby         string `protobuf:"bytes,8,opt,name=lobby,proto3" json:"lobby,omitempty"`
+	Lobby string `protobuf:"bytes,8,opt,name=lobby,proto3" json:"lobby,omitempty"`
+	// How long the ticket waited for this match.
+	WaitSeconds   float64 `protobuf:"fixed64,9,opt,name=wait_seconds,json=waitSeconds,proto3" json:"wait_seconds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -244,6 +250,13 @@ func (x *Seat) GetLobby() string {
 	return ""
 }
 
+func (x *Seat) GetWaitSeconds() float64 {
+	if x != nil {
+		return x.WaitSeconds
+	}
+	return 0
+}
+
 // A match and its roster. It holds no access code.
 type Match struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -255,7 +268,14 @@ type Match struct {
 	// What the players have in common under the mode's rules, such as the map.
 	Attributes map[string]*structpb.Value `protobuf:"bytes,6,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Why the match was aborted.
-	Reason        Reason `protobuf:"varint,7,opt,name=reason,proto3,enum=muster.v1.Reason" json:"reason,omitempty"`
+	Reason Reason `protobuf:"varint,7,opt,name=reason,proto3,enum=muster.v1.Reason" json:"reason,omitempty"`
+	// Rises whenever a seat is added, revoked, left or taken up again.
+	Revision int32 `protobuf:"varint,8,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The highest ticket rating less the lowest, and the same for the teams' means, when the match was made.
+	Spread  float64 `protobuf:"fixed64,9,opt,name=spread,proto3" json:"spread,omitempty"`
+	TeamGap float64 `protobuf:"fixed64,10,opt,name=team_gap,json=teamGap,proto3" json:"team_gap,omitempty"`
+	// The mode can fill empty seats.
+	Backfill      bool `protobuf:"varint,11,opt,name=backfill,proto3" json:"backfill,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -339,11 +359,39 @@ func (x *Match) GetReason() Reason {
 	return Reason_REASON_UNSPECIFIED
 }
 
+func (x *Match) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Match) GetSpread() float64 {
+	if x != nil {
+		return x.Spread
+	}
+	return 0
+}
+
+func (x *Match) GetTeamGap() float64 {
+	if x != nil {
+		return x.TeamGap
+	}
+	return 0
+}
+
+func (x *Match) GetBackfill() bool {
+	if x != nil {
+		return x.Backfill
+	}
+	return false
+}
+
 var File_muster_v1_match_proto protoreflect.FileDescriptor
 
 const file_muster_v1_match_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/match.proto\x12\tmuster.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x16muster/v1/ticket.proto\"\xf9\x01\n" +
+	"\x15muster/v1/match.proto\x12\tmuster.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x16muster/v1/ticket.proto\"\x9c\x02\n" +
 	"\x04Seat\x12)\n" +
 	"\x06player\x18\x01 \x01(\v2\x11.muster.v1.PlayerR\x06player\x12\x12\n" +
 	"\x04team\x18\x02 \x01(\tR\x04team\x12\x14\n" +
@@ -352,7 +400,8 @@ const file_muster_v1_match_proto_rawDesc = "" +
 	"\x04role\x18\x05 \x01(\tR\x04role\x12*\n" +
 	"\x05state\x18\x06 \x01(\x0e2\x14.muster.v1.SeatStateR\x05state\x12)\n" +
 	"\x06reason\x18\a \x01(\x0e2\x11.muster.v1.ReasonR\x06reason\x12\x14\n" +
-	"\x05lobby\x18\b \x01(\tR\x05lobby\"\xdb\x02\n" +
+	"\x05lobby\x18\b \x01(\tR\x05lobby\x12!\n" +
+	"\fwait_seconds\x18\t \x01(\x01R\vwaitSeconds\"\xc6\x03\n" +
 	"\x05Match\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12+\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x15.muster.v1.MatchStateR\x05state\x12\x12\n" +
@@ -362,7 +411,12 @@ const file_muster_v1_match_proto_rawDesc = "" +
 	"\n" +
 	"attributes\x18\x06 \x03(\v2 .muster.v1.Match.AttributesEntryR\n" +
 	"attributes\x12)\n" +
-	"\x06reason\x18\a \x01(\x0e2\x11.muster.v1.ReasonR\x06reason\x1aU\n" +
+	"\x06reason\x18\a \x01(\x0e2\x11.muster.v1.ReasonR\x06reason\x12\x1a\n" +
+	"\brevision\x18\b \x01(\x05R\brevision\x12\x16\n" +
+	"\x06spread\x18\t \x01(\x01R\x06spread\x12\x19\n" +
+	"\bteam_gap\x18\n" +
+	" \x01(\x01R\ateamGap\x12\x1a\n" +
+	"\bbackfill\x18\v \x01(\bR\bbackfill\x1aU\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
 	"\x05value\x18\x02 \x01(\v2\x16.google.protobuf.ValueR\x05value:\x028\x01*\xc1\x01\n" +
@@ -374,12 +428,13 @@ const file_muster_v1_match_proto_rawDesc = "" +
 	"\x15MATCH_STATE_ASSEMBLED\x10\x03\x12\x17\n" +
 	"\x13MATCH_STATE_RUNNING\x10\x04\x12\x15\n" +
 	"\x11MATCH_STATE_ENDED\x10\x05\x12\x17\n" +
-	"\x13MATCH_STATE_ABORTED\x10\x06*p\n" +
+	"\x13MATCH_STATE_ABORTED\x10\x06*\x85\x01\n" +
 	"\tSeatState\x12\x1a\n" +
 	"\x16SEAT_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13SEAT_STATE_EXPECTED\x10\x01\x12\x16\n" +
 	"\x12SEAT_STATE_ARRIVED\x10\x02\x12\x16\n" +
-	"\x12SEAT_STATE_REVOKED\x10\x03B5Z3github.com/mustermm/muster/proto/muster/v1;musterv1b\x06proto3"
+	"\x12SEAT_STATE_REVOKED\x10\x03\x12\x13\n" +
+	"\x0fSEAT_STATE_LEFT\x10\x04B5Z3github.com/mustermm/muster/proto/muster/v1;musterv1b\x06proto3"
 
 var (
 	file_muster_v1_match_proto_rawDescOnce sync.Once

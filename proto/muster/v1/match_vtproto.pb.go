@@ -5,6 +5,7 @@
 package musterv1
 
 import (
+	binary "encoding/binary"
 	fmt "fmt"
 	protohelpers "github.com/planetscale/vtprotobuf/protohelpers"
 	structpb1 "github.com/planetscale/vtprotobuf/types/known/structpb"
@@ -12,6 +13,7 @@ import (
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	structpb "google.golang.org/protobuf/types/known/structpb"
 	io "io"
+	math "math"
 )
 
 const (
@@ -34,6 +36,7 @@ func (m *Seat) CloneVT() *Seat {
 	r.State = m.State
 	r.Reason = m.Reason
 	r.Lobby = m.Lobby
+	r.WaitSeconds = m.WaitSeconds
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -55,6 +58,10 @@ func (m *Match) CloneVT() *Match {
 	r.Mode = m.Mode
 	r.Region = m.Region
 	r.Reason = m.Reason
+	r.Revision = m.Revision
+	r.Spread = m.Spread
+	r.TeamGap = m.TeamGap
+	r.Backfill = m.Backfill
 	if rhs := m.Seats; rhs != nil {
 		tmpContainer := make([]*Seat, len(rhs))
 		for k, v := range rhs {
@@ -108,6 +115,9 @@ func (this *Seat) EqualVT(that *Seat) bool {
 		return false
 	}
 	if this.Lobby != that.Lobby {
+		return false
+	}
+	if this.WaitSeconds != that.WaitSeconds {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -178,6 +188,18 @@ func (this *Match) EqualVT(that *Match) bool {
 	if this.Reason != that.Reason {
 		return false
 	}
+	if this.Revision != that.Revision {
+		return false
+	}
+	if this.Spread != that.Spread {
+		return false
+	}
+	if this.TeamGap != that.TeamGap {
+		return false
+	}
+	if this.Backfill != that.Backfill {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
@@ -217,6 +239,12 @@ func (m *Seat) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.WaitSeconds != 0 {
+		i -= 8
+		binary.LittleEndian.PutUint64(dAtA[i:], uint64(math.Float64bits(float64(m.WaitSeconds))))
+		i--
+		dAtA[i] = 0x49
 	}
 	if len(m.Lobby) > 0 {
 		i -= len(m.Lobby)
@@ -303,6 +331,33 @@ func (m *Match) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Backfill {
+		i--
+		if m.Backfill {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x58
+	}
+	if m.TeamGap != 0 {
+		i -= 8
+		binary.LittleEndian.PutUint64(dAtA[i:], uint64(math.Float64bits(float64(m.TeamGap))))
+		i--
+		dAtA[i] = 0x51
+	}
+	if m.Spread != 0 {
+		i -= 8
+		binary.LittleEndian.PutUint64(dAtA[i:], uint64(math.Float64bits(float64(m.Spread))))
+		i--
+		dAtA[i] = 0x49
+	}
+	if m.Revision != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Revision))
+		i--
+		dAtA[i] = 0x40
 	}
 	if m.Reason != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Reason))
@@ -407,6 +462,9 @@ func (m *Seat) SizeVT() (n int) {
 	if l > 0 {
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
+	if m.WaitSeconds != 0 {
+		n += 9
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -453,6 +511,18 @@ func (m *Match) SizeVT() (n int) {
 	}
 	if m.Reason != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Reason))
+	}
+	if m.Revision != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Revision))
+	}
+	if m.Spread != 0 {
+		n += 9
+	}
+	if m.TeamGap != 0 {
+		n += 9
+	}
+	if m.Backfill {
+		n += 2
 	}
 	n += len(m.unknownFields)
 	return n
@@ -708,6 +778,17 @@ func (m *Seat) UnmarshalVT(dAtA []byte) error {
 			}
 			m.Lobby = string(dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
+		case 9:
+			if wireType != 1 {
+				return fmt.Errorf("proto: wrong wireType = %d for field WaitSeconds", wireType)
+			}
+			var v uint64
+			if (iNdEx + 8) > l {
+				return io.ErrUnexpectedEOF
+			}
+			v = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
+			iNdEx += 8
+			m.WaitSeconds = float64(math.Float64frombits(v))
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -1056,6 +1137,67 @@ func (m *Match) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 8:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Revision", wireType)
+			}
+			m.Revision = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Revision |= int32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 9:
+			if wireType != 1 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Spread", wireType)
+			}
+			var v uint64
+			if (iNdEx + 8) > l {
+				return io.ErrUnexpectedEOF
+			}
+			v = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
+			iNdEx += 8
+			m.Spread = float64(math.Float64frombits(v))
+		case 10:
+			if wireType != 1 {
+				return fmt.Errorf("proto: wrong wireType = %d for field TeamGap", wireType)
+			}
+			var v uint64
+			if (iNdEx + 8) > l {
+				return io.ErrUnexpectedEOF
+			}
+			v = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
+			iNdEx += 8
+			m.TeamGap = float64(math.Float64frombits(v))
+		case 11:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Backfill", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Backfill = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -387,6 +387,69 @@ func (x *ReportPresenceResponse) GetPopulation() int32 {
 	return 0
 }
 
+// A restart that is planned for this server.
+type Announcement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How long until the restart.
+	InSeconds float64 `protobuf:"fixed64,1,opt,name=in_seconds,json=inSeconds,proto3" json:"in_seconds,omitempty"`
+	// Who plans it.
+	Source        string            `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
+	Attributes    map[string]string `protobuf:"bytes,3,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Announcement) Reset() {
+	*x = Announcement{}
+	mi := &file_muster_v1_server_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Announcement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Announcement) ProtoMessage() {}
+
+func (x *Announcement) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_server_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Announcement.ProtoReflect.Descriptor instead.
+func (*Announcement) Descriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Announcement) GetInSeconds() float64 {
+	if x != nil {
+		return x.InSeconds
+	}
+	return 0
+}
+
+func (x *Announcement) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Announcement) GetAttributes() map[string]string {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
 type PollRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The cursor of the last reply, or empty to start.
@@ -399,7 +462,7 @@ type PollRequest struct {
 
 func (x *PollRequest) Reset() {
 	*x = PollRequest{}
-	mi := &file_muster_v1_server_proto_msgTypes[5]
+	mi := &file_muster_v1_server_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -411,7 +474,7 @@ func (x *PollRequest) String() string {
 func (*PollRequest) ProtoMessage() {}
 
 func (x *PollRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_server_proto_msgTypes[5]
+	mi := &file_muster_v1_server_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -424,7 +487,7 @@ func (x *PollRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PollRequest.ProtoReflect.Descriptor instead.
 func (*PollRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_server_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *PollRequest) GetCursor() string {
@@ -454,7 +517,7 @@ type PollResponse struct {
 
 func (x *PollResponse) Reset() {
 	*x = PollResponse{}
-	mi := &file_muster_v1_server_proto_msgTypes[6]
+	mi := &file_muster_v1_server_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -466,7 +529,7 @@ func (x *PollResponse) String() string {
 func (*PollResponse) ProtoMessage() {}
 
 func (x *PollResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_server_proto_msgTypes[6]
+	mi := &file_muster_v1_server_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -479,7 +542,7 @@ func (x *PollResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PollResponse.ProtoReflect.Descriptor instead.
 func (*PollResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_server_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *PollResponse) GetCursor() string {
@@ -522,7 +585,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_muster_v1_server_proto_msgTypes[7]
+	mi := &file_muster_v1_server_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -534,7 +597,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_server_proto_msgTypes[7]
+	mi := &file_muster_v1_server_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -547,7 +610,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_muster_v1_server_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Event) GetKind() isEvent_Kind {
@@ -702,7 +765,7 @@ type Teleport struct {
 
 func (x *Teleport) Reset() {
 	*x = Teleport{}
-	mi := &file_muster_v1_server_proto_msgTypes[8]
+	mi := &file_muster_v1_server_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -714,7 +777,7 @@ func (x *Teleport) String() string {
 func (*Teleport) ProtoMessage() {}
 
 func (x *Teleport) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_server_proto_msgTypes[8]
+	mi := &file_muster_v1_server_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -727,7 +790,7 @@ func (x *Teleport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Teleport.ProtoReflect.Descriptor instead.
 func (*Teleport) Descriptor() ([]byte, []int) {
-	return file_muster_v1_server_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Teleport) GetOrderId() string {
@@ -782,7 +845,7 @@ type Traveller struct {
 
 func (x *Traveller) Reset() {
 	*x = Traveller{}
-	mi := &file_muster_v1_server_proto_msgTypes[9]
+	mi := &file_muster_v1_server_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -794,7 +857,7 @@ func (x *Traveller) String() string {
 func (*Traveller) ProtoMessage() {}
 
 func (x *Traveller) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_server_proto_msgTypes[9]
+	mi := &file_muster_v1_server_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -807,7 +870,7 @@ func (x *Traveller) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Traveller.ProtoReflect.Descriptor instead.
 func (*Traveller) Descriptor() ([]byte, []int) {
-	return file_muster_v1_server_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Traveller) GetId() string {
@@ -836,7 +899,7 @@ type Withdrawal struct {
 
 func (x *Withdrawal) Reset() {
 	*x = Withdrawal{}
-	mi := &file_muster_v1_server_proto_msgTypes[10]
+	mi := &file_muster_v1_server_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -848,7 +911,7 @@ func (x *Withdrawal) String() string {
 func (*Withdrawal) ProtoMessage() {}
 
 func (x *Withdrawal) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_server_proto_msgTypes[10]
+	mi := &file_muster_v1_server_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -861,7 +924,7 @@ func (x *Withdrawal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Withdrawal.ProtoReflect.Descriptor instead.
 func (*Withdrawal) Descriptor() ([]byte, []int) {
-	return file_muster_v1_server_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Withdrawal) GetOrderId() string {
@@ -897,7 +960,7 @@ type Assembled struct {
 
 func (x *Assembled) Reset() {
 	*x = Assembled{}
-	mi := &file_muster_v1_server_proto_msgTypes[11]
+	mi := &file_muster_v1_server_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -909,7 +972,7 @@ func (x *Assembled) String() string {
 func (*Assembled) ProtoMessage() {}
 
 func (x *Assembled) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_server_proto_msgTypes[11]
+	mi := &file_muster_v1_server_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -922,7 +985,7 @@ func (x *Assembled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assembled.ProtoReflect.Descriptor instead.
 func (*Assembled) Descriptor() ([]byte, []int) {
-	return file_muster_v1_server_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Assembled) GetMatchId() string {
@@ -950,7 +1013,7 @@ type SeatRevoked struct {
 
 func (x *SeatRevoked) Reset() {
 	*x = SeatRevoked{}
-	mi := &file_muster_v1_server_proto_msgTypes[12]
+	mi := &file_muster_v1_server_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -962,7 +1025,7 @@ func (x *SeatRevoked) String() string {
 func (*SeatRevoked) ProtoMessage() {}
 
 func (x *SeatRevoked) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_server_proto_msgTypes[12]
+	mi := &file_muster_v1_server_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -975,7 +1038,7 @@ func (x *SeatRevoked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeatRevoked.ProtoReflect.Descriptor instead.
 func (*SeatRevoked) Descriptor() ([]byte, []int) {
-	return file_muster_v1_server_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SeatRevoked) GetMatchId() string {
@@ -1011,7 +1074,7 @@ type MatchOver struct {
 
 func (x *MatchOver) Reset() {
 	*x = MatchOver{}
-	mi := &file_muster_v1_server_proto_msgTypes[13]
+	mi := &file_muster_v1_server_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1023,7 +1086,7 @@ func (x *MatchOver) String() string {
 func (*MatchOver) ProtoMessage() {}
 
 func (x *MatchOver) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_server_proto_msgTypes[13]
+	mi := &file_muster_v1_server_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1036,7 +1099,7 @@ func (x *MatchOver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MatchOver.ProtoReflect.Descriptor instead.
 func (*MatchOver) Descriptor() ([]byte, []int) {
-	return file_muster_v1_server_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *MatchOver) GetMatchId() string {
@@ -1071,7 +1134,7 @@ type MoveFailed struct {
 
 func (x *MoveFailed) Reset() {
 	*x = MoveFailed{}
-	mi := &file_muster_v1_server_proto_msgTypes[14]
+	mi := &file_muster_v1_server_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1083,7 +1146,7 @@ func (x *MoveFailed) String() string {
 func (*MoveFailed) ProtoMessage() {}
 
 func (x *MoveFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_server_proto_msgTypes[14]
+	mi := &file_muster_v1_server_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1159,7 @@ func (x *MoveFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MoveFailed.ProtoReflect.Descriptor instead.
 func (*MoveFailed) Descriptor() ([]byte, []int) {
-	return file_muster_v1_server_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *MoveFailed) GetPlayerIds() []string {
@@ -1125,7 +1188,7 @@ type ReportTeleportRequest struct {
 
 func (x *ReportTeleportRequest) Reset() {
 	*x = ReportTeleportRequest{}
-	mi := &file_muster_v1_server_proto_msgTypes[15]
+	mi := &file_muster_v1_server_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1137,7 +1200,7 @@ func (x *ReportTeleportRequest) String() string {
 func (*ReportTeleportRequest) ProtoMessage() {}
 
 func (x *ReportTeleportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_server_proto_msgTypes[15]
+	mi := &file_muster_v1_server_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1150,7 +1213,7 @@ func (x *ReportTeleportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportTeleportRequest.ProtoReflect.Descriptor instead.
 func (*ReportTeleportRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_server_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ReportTeleportRequest) GetOrderId() string {
@@ -1182,7 +1245,7 @@ type ReportTeleportResponse struct {
 
 func (x *ReportTeleportResponse) Reset() {
 	*x = ReportTeleportResponse{}
-	mi := &file_muster_v1_server_proto_msgTypes[16]
+	mi := &file_muster_v1_server_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1194,7 +1257,7 @@ func (x *ReportTeleportResponse) String() string {
 func (*ReportTeleportResponse) ProtoMessage() {}
 
 func (x *ReportTeleportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_server_proto_msgTypes[16]
+	mi := &file_muster_v1_server_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1207,7 +1270,7 @@ func (x *ReportTeleportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportTeleportResponse.ProtoReflect.Descriptor instead.
 func (*ReportTeleportResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_server_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{17}
 }
 
 type AdmitRequest struct {
@@ -1220,7 +1283,7 @@ type AdmitRequest struct {
 
 func (x *AdmitRequest) Reset() {
 	*x = AdmitRequest{}
-	mi := &file_muster_v1_server_proto_msgTypes[17]
+	mi := &file_muster_v1_server_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1232,7 +1295,7 @@ func (x *AdmitRequest) String() string {
 func (*AdmitRequest) ProtoMessage() {}
 
 func (x *AdmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_server_proto_msgTypes[17]
+	mi := &file_muster_v1_server_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1245,7 +1308,7 @@ func (x *AdmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdmitRequest.ProtoReflect.Descriptor instead.
 func (*AdmitRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_server_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *AdmitRequest) GetPlayerId() string {
@@ -1271,14 +1334,16 @@ type AdmitResponse struct {
 	TicketId string `protobuf:"bytes,3,opt,name=ticket_id,json=ticketId,proto3" json:"ticket_id,omitempty"`
 	Role     string `protobuf:"bytes,4,opt,name=role,proto3" json:"role,omitempty"`
 	// The player had been admitted before.
-	Reconnected   bool `protobuf:"varint,5,opt,name=reconnected,proto3" json:"reconnected,omitempty"`
+	Reconnected bool `protobuf:"varint,5,opt,name=reconnected,proto3" json:"reconnected,omitempty"`
+	// The player is only passing through this transit hall, and will be sent on.
+	InTransit     bool `protobuf:"varint,6,opt,name=in_transit,json=inTransit,proto3" json:"in_transit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AdmitResponse) Reset() {
 	*x = AdmitResponse{}
-	mi := &file_muster_v1_server_proto_msgTypes[18]
+	mi := &file_muster_v1_server_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1290,7 +1355,7 @@ func (x *AdmitResponse) String() string {
 func (*AdmitResponse) ProtoMessage() {}
 
 func (x *AdmitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_server_proto_msgTypes[18]
+	mi := &file_muster_v1_server_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1303,7 +1368,7 @@ func (x *AdmitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdmitResponse.ProtoReflect.Descriptor instead.
 func (*AdmitResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_server_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *AdmitResponse) GetMatchId() string {
@@ -1341,6 +1406,13 @@ func (x *AdmitResponse) GetReconnected() bool {
 	return false
 }
 
+func (x *AdmitResponse) GetInTransit() bool {
+	if x != nil {
+		return x.InTransit
+	}
+	return false
+}
+
 type AdmitBatchRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Requests      []*AdmitRequest        `protobuf:"bytes,1,rep,name=requests,proto3" json:"requests,omitempty"`
@@ -1350,7 +1422,7 @@ type AdmitBatchRequest struct {
 
 func (x *AdmitBatchRequest) Reset() {
 	*x = AdmitBatchRequest{}
-	mi := &file_muster_v1_server_proto_msgTypes[19]
+	mi := &file_muster_v1_server_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1362,7 +1434,7 @@ func (x *AdmitBatchRequest) String() string {
 func (*AdmitBatchRequest) ProtoMessage() {}
 
 func (x *AdmitBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_server_proto_msgTypes[19]
+	mi := &file_muster_v1_server_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1375,7 +1447,7 @@ func (x *AdmitBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdmitBatchRequest.ProtoReflect.Descriptor instead.
 func (*AdmitBatchRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_server_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *AdmitBatchRequest) GetRequests() []*AdmitRequest {
@@ -1395,7 +1467,7 @@ type AdmitBatchResponse struct {
 
 func (x *AdmitBatchResponse) Reset() {
 	*x = AdmitBatchResponse{}
-	mi := &file_muster_v1_server_proto_msgTypes[20]
+	mi := &file_muster_v1_server_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1407,7 +1479,7 @@ func (x *AdmitBatchResponse) String() string {
 func (*AdmitBatchResponse) ProtoMessage() {}
 
 func (x *AdmitBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_server_proto_msgTypes[20]
+	mi := &file_muster_v1_server_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1420,7 +1492,7 @@ func (x *AdmitBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdmitBatchResponse.ProtoReflect.Descriptor instead.
 func (*AdmitBatchResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_server_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AdmitBatchResponse) GetResults() []*AdmitResult {
@@ -1440,7 +1512,7 @@ type AdmitResult struct {
 
 func (x *AdmitResult) Reset() {
 	*x = AdmitResult{}
-	mi := &file_muster_v1_server_proto_msgTypes[21]
+	mi := &file_muster_v1_server_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1452,7 +1524,7 @@ func (x *AdmitResult) String() string {
 func (*AdmitResult) ProtoMessage() {}
 
 func (x *AdmitResult) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_server_proto_msgTypes[21]
+	mi := &file_muster_v1_server_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1465,7 +1537,7 @@ func (x *AdmitResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdmitResult.ProtoReflect.Descriptor instead.
 func (*AdmitResult) Descriptor() ([]byte, []int) {
-	return file_muster_v1_server_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AdmitResult) GetAdmitted() *AdmitResponse {
@@ -1513,7 +1585,17 @@ const file_muster_v1_server_proto_rawDesc = "" +
 	"\x16ReportPresenceResponse\x12\x1e\n" +
 	"\n" +
 	"population\x18\x01 \x01(\x05R\n" +
-	"population\"^\n" +
+	"population\"\xcd\x01\n" +
+	"\fAnnouncement\x12\x1d\n" +
+	"\n" +
+	"in_seconds\x18\x01 \x01(\x01R\tinSeconds\x12\x16\n" +
+	"\x06source\x18\x02 \x01(\tR\x06source\x12G\n" +
+	"\n" +
+	"attributes\x18\x03 \x03(\v2'.muster.v1.Announcement.AttributesEntryR\n" +
+	"attributes\x1a=\n" +
+	"\x0fAttributesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"^\n" +
 	"\vPollRequest\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12&\n" +
 	"\fwait_seconds\x18\x02 \x01(\x01H\x00R\vwaitSeconds\x88\x01\x01B\x0f\n" +
@@ -1578,13 +1660,15 @@ const file_muster_v1_server_proto_rawDesc = "" +
 	"\fAdmitRequest\x12\x1b\n" +
 	"\tplayer_id\x18\x01 \x01(\tR\bplayerId\x12\x1f\n" +
 	"\vaccess_code\x18\x02 \x01(\tR\n" +
-	"accessCode\"\x91\x01\n" +
+	"accessCode\"\xb0\x01\n" +
 	"\rAdmitResponse\x12\x19\n" +
 	"\bmatch_id\x18\x01 \x01(\tR\amatchId\x12\x12\n" +
 	"\x04team\x18\x02 \x01(\tR\x04team\x12\x1b\n" +
 	"\tticket_id\x18\x03 \x01(\tR\bticketId\x12\x12\n" +
 	"\x04role\x18\x04 \x01(\tR\x04role\x12 \n" +
-	"\vreconnected\x18\x05 \x01(\bR\vreconnected\"H\n" +
+	"\vreconnected\x18\x05 \x01(\bR\vreconnected\x12\x1d\n" +
+	"\n" +
+	"in_transit\x18\x06 \x01(\bR\tinTransit\"H\n" +
 	"\x11AdmitBatchRequest\x123\n" +
 	"\brequests\x18\x01 \x03(\v2\x17.muster.v1.AdmitRequestR\brequests\"F\n" +
 	"\x12AdmitBatchResponse\x120\n" +
@@ -1616,7 +1700,7 @@ func file_muster_v1_server_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_server_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_server_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_muster_v1_server_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_muster_v1_server_proto_goTypes = []any{
 	(TeleportResult)(0),            // 0: muster.v1.TeleportResult
 	(*RegisterRequest)(nil),        // 1: muster.v1.RegisterRequest
@@ -1624,54 +1708,57 @@ var file_muster_v1_server_proto_goTypes = []any{
 	(*ReportPresenceRequest)(nil),  // 3: muster.v1.ReportPresenceRequest
 	(*Party)(nil),                  // 4: muster.v1.Party
 	(*ReportPresenceResponse)(nil), // 5: muster.v1.ReportPresenceResponse
-	(*PollRequest)(nil),            // 6: muster.v1.PollRequest
-	(*PollResponse)(nil),           // 7: muster.v1.PollResponse
-	(*Event)(nil),                  // 8: muster.v1.Event
-	(*Teleport)(nil),               // 9: muster.v1.Teleport
-	(*Traveller)(nil),              // 10: muster.v1.Traveller
-	(*Withdrawal)(nil),             // 11: muster.v1.Withdrawal
-	(*Assembled)(nil),              // 12: muster.v1.Assembled
-	(*SeatRevoked)(nil),            // 13: muster.v1.SeatRevoked
-	(*MatchOver)(nil),              // 14: muster.v1.MatchOver
-	(*MoveFailed)(nil),             // 15: muster.v1.MoveFailed
-	(*ReportTeleportRequest)(nil),  // 16: muster.v1.ReportTeleportRequest
-	(*ReportTeleportResponse)(nil), // 17: muster.v1.ReportTeleportResponse
-	(*AdmitRequest)(nil),           // 18: muster.v1.AdmitRequest
-	(*AdmitResponse)(nil),          // 19: muster.v1.AdmitResponse
-	(*AdmitBatchRequest)(nil),      // 20: muster.v1.AdmitBatchRequest
-	(*AdmitBatchResponse)(nil),     // 21: muster.v1.AdmitBatchResponse
-	(*AdmitResult)(nil),            // 22: muster.v1.AdmitResult
-	(*Ticket)(nil),                 // 23: muster.v1.Ticket
-	(*Match)(nil),                  // 24: muster.v1.Match
-	(Reason)(0),                    // 25: muster.v1.Reason
-	(*Error)(nil),                  // 26: muster.v1.Error
+	(*Announcement)(nil),           // 6: muster.v1.Announcement
+	(*PollRequest)(nil),            // 7: muster.v1.PollRequest
+	(*PollResponse)(nil),           // 8: muster.v1.PollResponse
+	(*Event)(nil),                  // 9: muster.v1.Event
+	(*Teleport)(nil),               // 10: muster.v1.Teleport
+	(*Traveller)(nil),              // 11: muster.v1.Traveller
+	(*Withdrawal)(nil),             // 12: muster.v1.Withdrawal
+	(*Assembled)(nil),              // 13: muster.v1.Assembled
+	(*SeatRevoked)(nil),            // 14: muster.v1.SeatRevoked
+	(*MatchOver)(nil),              // 15: muster.v1.MatchOver
+	(*MoveFailed)(nil),             // 16: muster.v1.MoveFailed
+	(*ReportTeleportRequest)(nil),  // 17: muster.v1.ReportTeleportRequest
+	(*ReportTeleportResponse)(nil), // 18: muster.v1.ReportTeleportResponse
+	(*AdmitRequest)(nil),           // 19: muster.v1.AdmitRequest
+	(*AdmitResponse)(nil),          // 20: muster.v1.AdmitResponse
+	(*AdmitBatchRequest)(nil),      // 21: muster.v1.AdmitBatchRequest
+	(*AdmitBatchResponse)(nil),     // 22: muster.v1.AdmitBatchResponse
+	(*AdmitResult)(nil),            // 23: muster.v1.AdmitResult
+	nil,                            // 24: muster.v1.Announcement.AttributesEntry
+	(*Ticket)(nil),                 // 25: muster.v1.Ticket
+	(*Match)(nil),                  // 26: muster.v1.Match
+	(Reason)(0),                    // 27: muster.v1.Reason
+	(*Error)(nil),                  // 28: muster.v1.Error
 }
 var file_muster_v1_server_proto_depIdxs = []int32{
 	4,  // 0: muster.v1.ReportPresenceRequest.parties:type_name -> muster.v1.Party
-	8,  // 1: muster.v1.PollResponse.events:type_name -> muster.v1.Event
-	9,  // 2: muster.v1.Event.teleport:type_name -> muster.v1.Teleport
-	11, // 3: muster.v1.Event.withdrawal:type_name -> muster.v1.Withdrawal
-	23, // 4: muster.v1.Event.ticket:type_name -> muster.v1.Ticket
-	24, // 5: muster.v1.Event.match:type_name -> muster.v1.Match
-	12, // 6: muster.v1.Event.assembled:type_name -> muster.v1.Assembled
-	13, // 7: muster.v1.Event.seat_revoked:type_name -> muster.v1.SeatRevoked
-	14, // 8: muster.v1.Event.match_over:type_name -> muster.v1.MatchOver
-	15, // 9: muster.v1.Event.move_failed:type_name -> muster.v1.MoveFailed
-	10, // 10: muster.v1.Teleport.players:type_name -> muster.v1.Traveller
-	25, // 11: muster.v1.Withdrawal.reason:type_name -> muster.v1.Reason
-	25, // 12: muster.v1.SeatRevoked.reason:type_name -> muster.v1.Reason
-	25, // 13: muster.v1.MatchOver.reason:type_name -> muster.v1.Reason
-	25, // 14: muster.v1.MoveFailed.reason:type_name -> muster.v1.Reason
-	0,  // 15: muster.v1.ReportTeleportRequest.result:type_name -> muster.v1.TeleportResult
-	18, // 16: muster.v1.AdmitBatchRequest.requests:type_name -> muster.v1.AdmitRequest
-	22, // 17: muster.v1.AdmitBatchResponse.results:type_name -> muster.v1.AdmitResult
-	19, // 18: muster.v1.AdmitResult.admitted:type_name -> muster.v1.AdmitResponse
-	26, // 19: muster.v1.AdmitResult.error:type_name -> muster.v1.Error
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	24, // 1: muster.v1.Announcement.attributes:type_name -> muster.v1.Announcement.AttributesEntry
+	9,  // 2: muster.v1.PollResponse.events:type_name -> muster.v1.Event
+	10, // 3: muster.v1.Event.teleport:type_name -> muster.v1.Teleport
+	12, // 4: muster.v1.Event.withdrawal:type_name -> muster.v1.Withdrawal
+	25, // 5: muster.v1.Event.ticket:type_name -> muster.v1.Ticket
+	26, // 6: muster.v1.Event.match:type_name -> muster.v1.Match
+	13, // 7: muster.v1.Event.assembled:type_name -> muster.v1.Assembled
+	14, // 8: muster.v1.Event.seat_revoked:type_name -> muster.v1.SeatRevoked
+	15, // 9: muster.v1.Event.match_over:type_name -> muster.v1.MatchOver
+	16, // 10: muster.v1.Event.move_failed:type_name -> muster.v1.MoveFailed
+	11, // 11: muster.v1.Teleport.players:type_name -> muster.v1.Traveller
+	27, // 12: muster.v1.Withdrawal.reason:type_name -> muster.v1.Reason
+	27, // 13: muster.v1.SeatRevoked.reason:type_name -> muster.v1.Reason
+	27, // 14: muster.v1.MatchOver.reason:type_name -> muster.v1.Reason
+	27, // 15: muster.v1.MoveFailed.reason:type_name -> muster.v1.Reason
+	0,  // 16: muster.v1.ReportTeleportRequest.result:type_name -> muster.v1.TeleportResult
+	19, // 17: muster.v1.AdmitBatchRequest.requests:type_name -> muster.v1.AdmitRequest
+	23, // 18: muster.v1.AdmitBatchResponse.results:type_name -> muster.v1.AdmitResult
+	20, // 19: muster.v1.AdmitResult.admitted:type_name -> muster.v1.AdmitResponse
+	28, // 20: muster.v1.AdmitResult.error:type_name -> muster.v1.Error
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_server_proto_init() }
@@ -1682,8 +1769,8 @@ func file_muster_v1_server_proto_init() {
 	file_muster_v1_match_proto_init()
 	file_muster_v1_ticket_proto_init()
 	file_muster_v1_server_proto_msgTypes[0].OneofWrappers = []any{}
-	file_muster_v1_server_proto_msgTypes[5].OneofWrappers = []any{}
-	file_muster_v1_server_proto_msgTypes[7].OneofWrappers = []any{
+	file_muster_v1_server_proto_msgTypes[6].OneofWrappers = []any{}
+	file_muster_v1_server_proto_msgTypes[8].OneofWrappers = []any{
 		(*Event_Teleport)(nil),
 		(*Event_Withdrawal)(nil),
 		(*Event_Ticket)(nil),
@@ -1699,7 +1786,7 @@ func file_muster_v1_server_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_server_proto_rawDesc), len(file_muster_v1_server_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   22,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

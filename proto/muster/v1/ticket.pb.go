@@ -130,6 +130,16 @@ const (
 	Reason_REASON_NOT_STARTED Reason = 13
 	// The match ended before the player arrived.
 	Reason_REASON_MATCH_ENDED Reason = 14
+	// A player of the ticket declined the ready check.
+	Reason_REASON_DECLINED Reason = 15
+	// A player of the ticket did not answer the ready check in time.
+	Reason_REASON_NOT_ACCEPTED Reason = 16
+	// The ticket went to another server with its players.
+	Reason_REASON_MOVED Reason = 17
+	// An operator cancelled the ticket.
+	Reason_REASON_OPERATOR Reason = 18
+	// The server closed before the match was over.
+	Reason_REASON_SERVER_CLOSED Reason = 19
 )
 
 // Enum value maps for Reason.
@@ -150,6 +160,11 @@ var (
 		12: "REASON_MATCH_DISSOLVED",
 		13: "REASON_NOT_STARTED",
 		14: "REASON_MATCH_ENDED",
+		15: "REASON_DECLINED",
+		16: "REASON_NOT_ACCEPTED",
+		17: "REASON_MOVED",
+		18: "REASON_OPERATOR",
+		19: "REASON_SERVER_CLOSED",
 	}
 	Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED":      0,
@@ -167,6 +182,11 @@ var (
 		"REASON_MATCH_DISSOLVED":  12,
 		"REASON_NOT_STARTED":      13,
 		"REASON_MATCH_ENDED":      14,
+		"REASON_DECLINED":         15,
+		"REASON_NOT_ACCEPTED":     16,
+		"REASON_MOVED":            17,
+		"REASON_OPERATOR":         18,
+		"REASON_SERVER_CLOSED":    19,
 	}
 )
 
@@ -209,6 +229,10 @@ const (
 	WaitingFor_WAITING_FOR_BETTER_MATCH WaitingFor = 3
 	// No server has room.
 	WaitingFor_WAITING_FOR_CAPACITY WaitingFor = 4
+	// An operator has paused the mode.
+	WaitingFor_WAITING_FOR_OPERATOR WaitingFor = 5
+	// The players are moving to another server.
+	WaitingFor_WAITING_FOR_MIGRATION WaitingFor = 6
 )
 
 // Enum value maps for WaitingFor.
@@ -219,6 +243,8 @@ var (
 		2: "WAITING_FOR_RULE",
 		3: "WAITING_FOR_BETTER_MATCH",
 		4: "WAITING_FOR_CAPACITY",
+		5: "WAITING_FOR_OPERATOR",
+		6: "WAITING_FOR_MIGRATION",
 	}
 	WaitingFor_value = map[string]int32{
 		"WAITING_FOR_UNSPECIFIED":  0,
@@ -226,6 +252,8 @@ var (
 		"WAITING_FOR_RULE":         2,
 		"WAITING_FOR_BETTER_MATCH": 3,
 		"WAITING_FOR_CAPACITY":     4,
+		"WAITING_FOR_OPERATOR":     5,
+		"WAITING_FOR_MIGRATION":    6,
 	}
 )
 
@@ -505,7 +533,11 @@ type Ticket struct {
 	// How often the ticket has been queued again after it had a server.
 	Requeues int32 `protobuf:"varint,9,opt,name=requeues,proto3" json:"requeues,omitempty"`
 	// Set by GetTicket while the ticket is QUEUED.
-	Waiting       *Waiting `protobuf:"bytes,10,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	Waiting *Waiting `protobuf:"bytes,10,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// Set once another server owns the ticket. This one can then do nothing with it.
+	MovedTo string `protobuf:"bytes,11,opt,name=moved_to,json=movedTo,proto3" json:"moved_to,omitempty"`
+	// Set while the ticket's match waits for its players to accept.
+	ReadyCheck    *ReadyCheck `protobuf:"bytes,12,opt,name=ready_check,json=readyCheck,proto3" json:"ready_check,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -610,6 +642,90 @@ func (x *Ticket) GetWaiting() *Waiting {
 	return nil
 }
 
+func (x *Ticket) GetMovedTo() string {
+	if x != nil {
+		return x.MovedTo
+	}
+	return ""
+}
+
+func (x *Ticket) GetReadyCheck() *ReadyCheck {
+	if x != nil {
+		return x.ReadyCheck
+	}
+	return nil
+}
+
+type ReadyCheck struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Players of the whole match.
+	Accepted         int32   `protobuf:"varint,1,opt,name=accepted,proto3" json:"accepted,omitempty"`
+	Players          int32   `protobuf:"varint,2,opt,name=players,proto3" json:"players,omitempty"`
+	RemainingSeconds float64 `protobuf:"fixed64,3,opt,name=remaining_seconds,json=remainingSeconds,proto3" json:"remaining_seconds,omitempty"`
+	// Those of this ticket who have yet to answer.
+	Unanswered    []string `protobuf:"bytes,4,rep,name=unanswered,proto3" json:"unanswered,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadyCheck) Reset() {
+	*x = ReadyCheck{}
+	mi := &file_muster_v1_ticket_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadyCheck) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadyCheck) ProtoMessage() {}
+
+func (x *ReadyCheck) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_ticket_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadyCheck.ProtoReflect.Descriptor instead.
+func (*ReadyCheck) Descriptor() ([]byte, []int) {
+	return file_muster_v1_ticket_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ReadyCheck) GetAccepted() int32 {
+	if x != nil {
+		return x.Accepted
+	}
+	return 0
+}
+
+func (x *ReadyCheck) GetPlayers() int32 {
+	if x != nil {
+		return x.Players
+	}
+	return 0
+}
+
+func (x *ReadyCheck) GetRemainingSeconds() float64 {
+	if x != nil {
+		return x.RemainingSeconds
+	}
+	return 0
+}
+
+func (x *ReadyCheck) GetUnanswered() []string {
+	if x != nil {
+		return x.Unanswered
+	}
+	return nil
+}
+
 // The failure of one item in a batch.
 type Error struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -624,7 +740,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_muster_v1_ticket_proto_msgTypes[4]
+	mi := &file_muster_v1_ticket_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -636,7 +752,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ticket_proto_msgTypes[4]
+	mi := &file_muster_v1_ticket_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -649,7 +765,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ticket_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_ticket_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Error) GetCode() string {
@@ -708,7 +824,7 @@ const file_muster_v1_ticket_proto_rawDesc = "" +
 	"\x05cause\x18\x01 \x01(\x0e2\x15.muster.v1.WaitingForR\x05cause\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x120\n" +
 	"\x11estimated_seconds\x18\x03 \x01(\x01H\x00R\x10estimatedSeconds\x88\x01\x01B\x14\n" +
-	"\x12_estimated_seconds\"\xc4\x02\n" +
+	"\x12_estimated_seconds\"\x97\x03\n" +
 	"\x06Ticket\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12,\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x16.muster.v1.TicketStateR\x05state\x12\x12\n" +
@@ -721,7 +837,18 @@ const file_muster_v1_ticket_proto_rawDesc = "" +
 	"\fwait_seconds\x18\b \x01(\x01R\vwaitSeconds\x12\x1a\n" +
 	"\brequeues\x18\t \x01(\x05R\brequeues\x12,\n" +
 	"\awaiting\x18\n" +
-	" \x01(\v2\x12.muster.v1.WaitingR\awaiting\"e\n" +
+	" \x01(\v2\x12.muster.v1.WaitingR\awaiting\x12\x19\n" +
+	"\bmoved_to\x18\v \x01(\tR\amovedTo\x126\n" +
+	"\vready_check\x18\f \x01(\v2\x15.muster.v1.ReadyCheckR\n" +
+	"readyCheck\"\x8f\x01\n" +
+	"\n" +
+	"ReadyCheck\x12\x1a\n" +
+	"\baccepted\x18\x01 \x01(\x05R\baccepted\x12\x18\n" +
+	"\aplayers\x18\x02 \x01(\x05R\aplayers\x12+\n" +
+	"\x11remaining_seconds\x18\x03 \x01(\x01R\x10remainingSeconds\x12\x1e\n" +
+	"\n" +
+	"unanswered\x18\x04 \x03(\tR\n" +
+	"unanswered\"e\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12.\n" +
@@ -735,7 +862,7 @@ const file_muster_v1_ticket_proto_rawDesc = "" +
 	"\x14TICKET_STATE_ARRIVED\x10\x05\x12\x1a\n" +
 	"\x16TICKET_STATE_CANCELLED\x10\x06\x12\x18\n" +
 	"\x14TICKET_STATE_EXPIRED\x10\a\x12\x17\n" +
-	"\x13TICKET_STATE_FAILED\x10\b*\xf7\x02\n" +
+	"\x13TICKET_STATE_FAILED\x10\b*\xe6\x03\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10REASON_CANCELLED\x10\x01\x12\x16\n" +
@@ -752,14 +879,21 @@ const file_muster_v1_ticket_proto_rawDesc = "" +
 	"\x14REASON_RULES_CHANGED\x10\v\x12\x1a\n" +
 	"\x16REASON_MATCH_DISSOLVED\x10\f\x12\x16\n" +
 	"\x12REASON_NOT_STARTED\x10\r\x12\x16\n" +
-	"\x12REASON_MATCH_ENDED\x10\x0e*\x90\x01\n" +
+	"\x12REASON_MATCH_ENDED\x10\x0e\x12\x13\n" +
+	"\x0fREASON_DECLINED\x10\x0f\x12\x17\n" +
+	"\x13REASON_NOT_ACCEPTED\x10\x10\x12\x10\n" +
+	"\fREASON_MOVED\x10\x11\x12\x13\n" +
+	"\x0fREASON_OPERATOR\x10\x12\x12\x18\n" +
+	"\x14REASON_SERVER_CLOSED\x10\x13*\xc5\x01\n" +
 	"\n" +
 	"WaitingFor\x12\x1b\n" +
 	"\x17WAITING_FOR_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13WAITING_FOR_PLAYERS\x10\x01\x12\x14\n" +
 	"\x10WAITING_FOR_RULE\x10\x02\x12\x1c\n" +
 	"\x18WAITING_FOR_BETTER_MATCH\x10\x03\x12\x18\n" +
-	"\x14WAITING_FOR_CAPACITY\x10\x04B5Z3github.com/mustermm/muster/proto/muster/v1;musterv1b\x06proto3"
+	"\x14WAITING_FOR_CAPACITY\x10\x04\x12\x18\n" +
+	"\x14WAITING_FOR_OPERATOR\x10\x05\x12\x19\n" +
+	"\x15WAITING_FOR_MIGRATION\x10\x06B5Z3github.com/mustermm/muster/proto/muster/v1;musterv1b\x06proto3"
 
 var (
 	file_muster_v1_ticket_proto_rawDescOnce sync.Once
@@ -774,7 +908,7 @@ func file_muster_v1_ticket_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_ticket_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_muster_v1_ticket_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_muster_v1_ticket_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_muster_v1_ticket_proto_goTypes = []any{
 	(TicketState)(0),       // 0: muster.v1.TicketState
 	(Reason)(0),            // 1: muster.v1.Reason
@@ -783,28 +917,30 @@ var file_muster_v1_ticket_proto_goTypes = []any{
 	(*EnqueueRequest)(nil), // 4: muster.v1.EnqueueRequest
 	(*Waiting)(nil),        // 5: muster.v1.Waiting
 	(*Ticket)(nil),         // 6: muster.v1.Ticket
-	(*Error)(nil),          // 7: muster.v1.Error
-	nil,                    // 8: muster.v1.Player.AttributesEntry
-	nil,                    // 9: muster.v1.EnqueueRequest.LatencyEntry
-	nil,                    // 10: muster.v1.EnqueueRequest.AttributesEntry
-	(*structpb.Value)(nil), // 11: google.protobuf.Value
+	(*ReadyCheck)(nil),     // 7: muster.v1.ReadyCheck
+	(*Error)(nil),          // 8: muster.v1.Error
+	nil,                    // 9: muster.v1.Player.AttributesEntry
+	nil,                    // 10: muster.v1.EnqueueRequest.LatencyEntry
+	nil,                    // 11: muster.v1.EnqueueRequest.AttributesEntry
+	(*structpb.Value)(nil), // 12: google.protobuf.Value
 }
 var file_muster_v1_ticket_proto_depIdxs = []int32{
-	8,  // 0: muster.v1.Player.attributes:type_name -> muster.v1.Player.AttributesEntry
+	9,  // 0: muster.v1.Player.attributes:type_name -> muster.v1.Player.AttributesEntry
 	3,  // 1: muster.v1.EnqueueRequest.players:type_name -> muster.v1.Player
-	9,  // 2: muster.v1.EnqueueRequest.latency:type_name -> muster.v1.EnqueueRequest.LatencyEntry
-	10, // 3: muster.v1.EnqueueRequest.attributes:type_name -> muster.v1.EnqueueRequest.AttributesEntry
+	10, // 2: muster.v1.EnqueueRequest.latency:type_name -> muster.v1.EnqueueRequest.LatencyEntry
+	11, // 3: muster.v1.EnqueueRequest.attributes:type_name -> muster.v1.EnqueueRequest.AttributesEntry
 	2,  // 4: muster.v1.Waiting.cause:type_name -> muster.v1.WaitingFor
 	0,  // 5: muster.v1.Ticket.state:type_name -> muster.v1.TicketState
 	1,  // 6: muster.v1.Ticket.reason:type_name -> muster.v1.Reason
 	5,  // 7: muster.v1.Ticket.waiting:type_name -> muster.v1.Waiting
-	11, // 8: muster.v1.Player.AttributesEntry.value:type_name -> google.protobuf.Value
-	11, // 9: muster.v1.EnqueueRequest.AttributesEntry.value:type_name -> google.protobuf.Value
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	7,  // 8: muster.v1.Ticket.ready_check:type_name -> muster.v1.ReadyCheck
+	12, // 9: muster.v1.Player.AttributesEntry.value:type_name -> google.protobuf.Value
+	12, // 10: muster.v1.EnqueueRequest.AttributesEntry.value:type_name -> google.protobuf.Value
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_ticket_proto_init() }
@@ -819,7 +955,7 @@ func file_muster_v1_ticket_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_ticket_proto_rawDesc), len(file_muster_v1_ticket_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

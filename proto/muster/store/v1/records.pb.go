@@ -36,6 +36,8 @@ const (
 	TicketPhase_TICKET_PHASE_CANCELLED TicketPhase = 4
 	TicketPhase_TICKET_PHASE_EXPIRED   TicketPhase = 5
 	TicketPhase_TICKET_PHASE_FAILED    TicketPhase = 6
+	// It lives on under another server's key. This record fences the old owner.
+	TicketPhase_TICKET_PHASE_MOVED TicketPhase = 7
 )
 
 // Enum value maps for TicketPhase.
@@ -48,6 +50,7 @@ var (
 		4: "TICKET_PHASE_CANCELLED",
 		5: "TICKET_PHASE_EXPIRED",
 		6: "TICKET_PHASE_FAILED",
+		7: "TICKET_PHASE_MOVED",
 	}
 	TicketPhase_value = map[string]int32{
 		"TICKET_PHASE_UNSPECIFIED": 0,
@@ -57,6 +60,7 @@ var (
 		"TICKET_PHASE_CANCELLED":   4,
 		"TICKET_PHASE_EXPIRED":     5,
 		"TICKET_PHASE_FAILED":      6,
+		"TICKET_PHASE_MOVED":       7,
 	}
 )
 
@@ -223,7 +227,16 @@ type Ticket struct {
 	// When its players' keys were last written.
 	Written int64 `protobuf:"varint,14,opt,name=written,proto3" json:"written,omitempty"`
 	// The configuration that accepted it.
-	Config        uint64 `protobuf:"varint,15,opt,name=config,proto3" json:"config,omitempty"`
+	Config uint64 `protobuf:"varint,15,opt,name=config,proto3" json:"config,omitempty"`
+	// While MOVED, its new owner.
+	MovedTo string `protobuf:"bytes,16,opt,name=moved_to,json=movedTo,proto3" json:"moved_to,omitempty"`
+	// Players who failed a ready check, and until when they may not queue.
+	Cooling      []string `protobuf:"bytes,17,rep,name=cooling,proto3" json:"cooling,omitempty"`
+	CoolingUntil int64    `protobuf:"varint,18,opt,name=cooling_until,json=coolingUntil,proto3" json:"cooling_until,omitempty"`
+	Trace        string   `protobuf:"bytes,19,opt,name=trace,proto3" json:"trace,omitempty"`
+	// The latest of the times that it was returned.
+	Setbacks      []*Setback `protobuf:"bytes,20,rep,name=setbacks,proto3" json:"setbacks,omitempty"`
+	Ended         int64      `protobuf:"varint,21,opt,name=ended,proto3" json:"ended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -363,6 +376,108 @@ func (x *Ticket) GetConfig() uint64 {
 	return 0
 }
 
+func (x *Ticket) GetMovedTo() string {
+	if x != nil {
+		return x.MovedTo
+	}
+	return ""
+}
+
+func (x *Ticket) GetCooling() []string {
+	if x != nil {
+		return x.Cooling
+	}
+	return nil
+}
+
+func (x *Ticket) GetCoolingUntil() int64 {
+	if x != nil {
+		return x.CoolingUntil
+	}
+	return 0
+}
+
+func (x *Ticket) GetTrace() string {
+	if x != nil {
+		return x.Trace
+	}
+	return ""
+}
+
+func (x *Ticket) GetSetbacks() []*Setback {
+	if x != nil {
+		return x.Setbacks
+	}
+	return nil
+}
+
+func (x *Ticket) GetEnded() int64 {
+	if x != nil {
+		return x.Ended
+	}
+	return 0
+}
+
+type Setback struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	At            int64                  `protobuf:"varint,1,opt,name=at,proto3" json:"at,omitempty"`
+	Match         string                 `protobuf:"bytes,2,opt,name=match,proto3" json:"match,omitempty"`
+	Reason        v1.Reason              `protobuf:"varint,3,opt,name=reason,proto3,enum=muster.v1.Reason" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Setback) Reset() {
+	*x = Setback{}
+	mi := &file_muster_store_v1_records_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Setback) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Setback) ProtoMessage() {}
+
+func (x *Setback) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_store_v1_records_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Setback.ProtoReflect.Descriptor instead.
+func (*Setback) Descriptor() ([]byte, []int) {
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Setback) GetAt() int64 {
+	if x != nil {
+		return x.At
+	}
+	return 0
+}
+
+func (x *Setback) GetMatch() string {
+	if x != nil {
+		return x.Match
+	}
+	return ""
+}
+
+func (x *Setback) GetReason() v1.Reason {
+	if x != nil {
+		return x.Reason
+	}
+	return v1.Reason(0)
+}
+
 // Key: p.<player>. It names the player's latest ticket, live or not.
 type Player struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -374,7 +489,7 @@ type Player struct {
 
 func (x *Player) Reset() {
 	*x = Player{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[1]
+	mi := &file_muster_store_v1_records_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -386,7 +501,7 @@ func (x *Player) String() string {
 func (*Player) ProtoMessage() {}
 
 func (x *Player) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[1]
+	mi := &file_muster_store_v1_records_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -399,7 +514,7 @@ func (x *Player) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Player.ProtoReflect.Descriptor instead.
 func (*Player) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{1}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Player) GetLobby() string {
@@ -414,6 +529,113 @@ func (x *Player) GetTicket() string {
 		return x.Ticket
 	}
 	return ""
+}
+
+// Key: l.<player>
+type Lock struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty once released.
+	Server        string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	Instance      uint64 `protobuf:"fixed64,2,opt,name=instance,proto3" json:"instance,omitempty"`
+	Fence         int64  `protobuf:"varint,3,opt,name=fence,proto3" json:"fence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lock) Reset() {
+	*x = Lock{}
+	mi := &file_muster_store_v1_records_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lock) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lock) ProtoMessage() {}
+
+func (x *Lock) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_store_v1_records_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lock.ProtoReflect.Descriptor instead.
+func (*Lock) Descriptor() ([]byte, []int) {
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Lock) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *Lock) GetInstance() uint64 {
+	if x != nil {
+		return x.Instance
+	}
+	return 0
+}
+
+func (x *Lock) GetFence() int64 {
+	if x != nil {
+		return x.Fence
+	}
+	return 0
+}
+
+// Key: h.<unique>. What one commit adds to the history, which a stream of its own copies from here.
+type Events struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Events        []*v1.HistoryEvent     `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Events) Reset() {
+	*x = Events{}
+	mi := &file_muster_store_v1_records_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Events) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Events) ProtoMessage() {}
+
+func (x *Events) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_store_v1_records_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Events.ProtoReflect.Descriptor instead.
+func (*Events) Descriptor() ([]byte, []int) {
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Events) GetEvents() []*v1.HistoryEvent {
+	if x != nil {
+		return x.Events
+	}
+	return nil
 }
 
 // Key: m.<id>. Seats on one server: a match, or a move to a lobby.
@@ -435,14 +657,26 @@ type Match struct {
 	// It was aborted after it had started.
 	Started bool `protobuf:"varint,12,opt,name=started,proto3" json:"started,omitempty"`
 	// While CLAIMED, the coordinator that is reserving a server.
-	Reserver      string `protobuf:"bytes,13,opt,name=reserver,proto3" json:"reserver,omitempty"`
+	Reserver string `protobuf:"bytes,13,opt,name=reserver,proto3" json:"reserver,omitempty"`
+	// While CLAIMED, its players have yet to accept.
+	Accepting bool `protobuf:"varint,14,opt,name=accepting,proto3" json:"accepting,omitempty"`
+	// A move out of a closing server or a hall, and whether it leads to a hall.
+	Migration bool  `protobuf:"varint,15,opt,name=migration,proto3" json:"migration,omitempty"`
+	Hall      bool  `protobuf:"varint,16,opt,name=hall,proto3" json:"hall,omitempty"`
+	Revision  int32 `protobuf:"varint,17,opt,name=revision,proto3" json:"revision,omitempty"`
+	Fills     int32 `protobuf:"varint,18,opt,name=fills,proto3" json:"fills,omitempty"`
+	// The number of its last party.
+	Numbered      int32   `protobuf:"varint,19,opt,name=numbered,proto3" json:"numbered,omitempty"`
+	Spread        float64 `protobuf:"fixed64,20,opt,name=spread,proto3" json:"spread,omitempty"`
+	TeamGap       float64 `protobuf:"fixed64,21,opt,name=team_gap,json=teamGap,proto3" json:"team_gap,omitempty"`
+	Backfill      bool    `protobuf:"varint,22,opt,name=backfill,proto3" json:"backfill,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Match) Reset() {
 	*x = Match{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[2]
+	mi := &file_muster_store_v1_records_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -454,7 +688,7 @@ func (x *Match) String() string {
 func (*Match) ProtoMessage() {}
 
 func (x *Match) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[2]
+	mi := &file_muster_store_v1_records_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -467,7 +701,7 @@ func (x *Match) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Match.ProtoReflect.Descriptor instead.
 func (*Match) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{2}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Match) GetPhase() MatchPhase {
@@ -561,23 +795,92 @@ func (x *Match) GetReserver() string {
 	return ""
 }
 
+func (x *Match) GetAccepting() bool {
+	if x != nil {
+		return x.Accepting
+	}
+	return false
+}
+
+func (x *Match) GetMigration() bool {
+	if x != nil {
+		return x.Migration
+	}
+	return false
+}
+
+func (x *Match) GetHall() bool {
+	if x != nil {
+		return x.Hall
+	}
+	return false
+}
+
+func (x *Match) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Match) GetFills() int32 {
+	if x != nil {
+		return x.Fills
+	}
+	return 0
+}
+
+func (x *Match) GetNumbered() int32 {
+	if x != nil {
+		return x.Numbered
+	}
+	return 0
+}
+
+func (x *Match) GetSpread() float64 {
+	if x != nil {
+		return x.Spread
+	}
+	return 0
+}
+
+func (x *Match) GetTeamGap() float64 {
+	if x != nil {
+		return x.TeamGap
+	}
+	return 0
+}
+
+func (x *Match) GetBackfill() bool {
+	if x != nil {
+		return x.Backfill
+	}
+	return false
+}
+
 type Party struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The server that teleports the party.
 	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
-	// Empty in a move.
+	// Empty in a move, unless a ticket travels with it.
 	Ticket string  `protobuf:"bytes,2,opt,name=ticket,proto3" json:"ticket,omitempty"`
 	Team   string  `protobuf:"bytes,3,opt,name=team,proto3" json:"team,omitempty"`
 	Seats  []*Seat `protobuf:"bytes,4,rep,name=seats,proto3" json:"seats,omitempty"`
 	// In a move out of an aborted match: the ticket that takes up the party's wait.
-	Requeue       *v1.EnqueueRequest `protobuf:"bytes,5,opt,name=requeue,proto3" json:"requeue,omitempty"`
+	Requeue *v1.EnqueueRequest `protobuf:"bytes,5,opt,name=requeue,proto3" json:"requeue,omitempty"`
+	// In a move, parties with one number stay together.
+	Number int32  `protobuf:"varint,6,opt,name=number,proto3" json:"number,omitempty"`
+	Waited int64  `protobuf:"varint,7,opt,name=waited,proto3" json:"waited,omitempty"`
+	Trace  string `protobuf:"bytes,8,opt,name=trace,proto3" json:"trace,omitempty"`
+	// In a move, the ticket's id on the destination once it is handed over.
+	HandedOver    string `protobuf:"bytes,9,opt,name=handed_over,json=handedOver,proto3" json:"handed_over,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Party) Reset() {
 	*x = Party{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[3]
+	mi := &file_muster_store_v1_records_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -589,7 +892,7 @@ func (x *Party) String() string {
 func (*Party) ProtoMessage() {}
 
 func (x *Party) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[3]
+	mi := &file_muster_store_v1_records_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -602,7 +905,7 @@ func (x *Party) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Party.ProtoReflect.Descriptor instead.
 func (*Party) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{3}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Party) GetSource() string {
@@ -640,6 +943,34 @@ func (x *Party) GetRequeue() *v1.EnqueueRequest {
 	return nil
 }
 
+func (x *Party) GetNumber() int32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Party) GetWaited() int64 {
+	if x != nil {
+		return x.Waited
+	}
+	return 0
+}
+
+func (x *Party) GetTrace() string {
+	if x != nil {
+		return x.Trace
+	}
+	return ""
+}
+
+func (x *Party) GetHandedOver() string {
+	if x != nil {
+		return x.HandedOver
+	}
+	return ""
+}
+
 type Seat struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Player   *v1.Player             `protobuf:"bytes,1,opt,name=player,proto3" json:"player,omitempty"`
@@ -647,16 +978,21 @@ type Seat struct {
 	Secret   string                 `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
 	Deadline int64                  `protobuf:"varint,4,opt,name=deadline,proto3" json:"deadline,omitempty"`
 	// The deadline has been extended for loading.
-	Departed      bool      `protobuf:"varint,5,opt,name=departed,proto3" json:"departed,omitempty"`
-	Reason        v1.Reason `protobuf:"varint,6,opt,name=reason,proto3,enum=muster.v1.Reason" json:"reason,omitempty"`
-	Role          string    `protobuf:"bytes,7,opt,name=role,proto3" json:"role,omitempty"`
+	Departed bool      `protobuf:"varint,5,opt,name=departed,proto3" json:"departed,omitempty"`
+	Reason   v1.Reason `protobuf:"varint,6,opt,name=reason,proto3,enum=muster.v1.Reason" json:"reason,omitempty"`
+	Role     string    `protobuf:"bytes,7,opt,name=role,proto3" json:"role,omitempty"`
+	Accepted bool      `protobuf:"varint,8,opt,name=accepted,proto3" json:"accepted,omitempty"`
+	// The player left, and backfill gave the seat away.
+	Replaced bool `protobuf:"varint,9,opt,name=replaced,proto3" json:"replaced,omitempty"`
+	// When the player arrived or lost the seat.
+	Settled       int64 `protobuf:"varint,10,opt,name=settled,proto3" json:"settled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Seat) Reset() {
 	*x = Seat{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[4]
+	mi := &file_muster_store_v1_records_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -668,7 +1004,7 @@ func (x *Seat) String() string {
 func (*Seat) ProtoMessage() {}
 
 func (x *Seat) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[4]
+	mi := &file_muster_store_v1_records_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -681,7 +1017,7 @@ func (x *Seat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seat.ProtoReflect.Descriptor instead.
 func (*Seat) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{4}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Seat) GetPlayer() *v1.Player {
@@ -733,6 +1069,27 @@ func (x *Seat) GetRole() string {
 	return ""
 }
 
+func (x *Seat) GetAccepted() bool {
+	if x != nil {
+		return x.Accepted
+	}
+	return false
+}
+
+func (x *Seat) GetReplaced() bool {
+	if x != nil {
+		return x.Replaced
+	}
+	return false
+}
+
+func (x *Seat) GetSettled() int64 {
+	if x != nil {
+		return x.Settled
+	}
+	return 0
+}
+
 // Key: s.<server>
 type Server struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -744,16 +1101,27 @@ type Server struct {
 	Capacity int32                  `protobuf:"varint,6,opt,name=capacity,proto3" json:"capacity,omitempty"`
 	Modes    []string               `protobuf:"bytes,7,rep,name=modes,proto3" json:"modes,omitempty"`
 	// When it left or was given up. Zero while it is registered.
-	GoneAt        int64   `protobuf:"varint,8,opt,name=gone_at,json=goneAt,proto3" json:"gone_at,omitempty"`
-	Holds         []*Hold `protobuf:"bytes,9,rep,name=holds,proto3" json:"holds,omitempty"`
-	Written       int64   `protobuf:"varint,10,opt,name=written,proto3" json:"written,omitempty"`
+	GoneAt  int64   `protobuf:"varint,8,opt,name=gone_at,json=goneAt,proto3" json:"gone_at,omitempty"`
+	Holds   []*Hold `protobuf:"bytes,9,rep,name=holds,proto3" json:"holds,omitempty"`
+	Written int64   `protobuf:"varint,10,opt,name=written,proto3" json:"written,omitempty"`
+	Version uint64  `protobuf:"varint,11,opt,name=version,proto3" json:"version,omitempty"`
+	// It takes no new match or player, and whether that is at an operator's wish.
+	Draining     bool `protobuf:"varint,12,opt,name=draining,proto3" json:"draining,omitempty"`
+	DrainOrdered bool `protobuf:"varint,13,opt,name=drain_ordered,json=drainOrdered,proto3" json:"drain_ordered,omitempty"`
+	Private      bool `protobuf:"varint,14,opt,name=private,proto3" json:"private,omitempty"`
+	OnDemand     bool `protobuf:"varint,15,opt,name=on_demand,json=onDemand,proto3" json:"on_demand,omitempty"`
+	// An operator's announcement: when it was made, and when the restart is.
+	Announcement  *v1.Announcement `protobuf:"bytes,16,opt,name=announcement,proto3" json:"announcement,omitempty"`
+	Announced     int64            `protobuf:"varint,17,opt,name=announced,proto3" json:"announced,omitempty"`
+	RestartAt     int64            `protobuf:"varint,18,opt,name=restart_at,json=restartAt,proto3" json:"restart_at,omitempty"`
+	LockRequests  []*LockRequest   `protobuf:"bytes,19,rep,name=lock_requests,json=lockRequests,proto3" json:"lock_requests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Server) Reset() {
 	*x = Server{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[5]
+	mi := &file_muster_store_v1_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -765,7 +1133,7 @@ func (x *Server) String() string {
 func (*Server) ProtoMessage() {}
 
 func (x *Server) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[5]
+	mi := &file_muster_store_v1_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -778,7 +1146,7 @@ func (x *Server) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Server.ProtoReflect.Descriptor instead.
 func (*Server) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{5}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Server) GetRole() v11.Role {
@@ -851,6 +1219,130 @@ func (x *Server) GetWritten() int64 {
 	return 0
 }
 
+func (x *Server) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Server) GetDraining() bool {
+	if x != nil {
+		return x.Draining
+	}
+	return false
+}
+
+func (x *Server) GetDrainOrdered() bool {
+	if x != nil {
+		return x.DrainOrdered
+	}
+	return false
+}
+
+func (x *Server) GetPrivate() bool {
+	if x != nil {
+		return x.Private
+	}
+	return false
+}
+
+func (x *Server) GetOnDemand() bool {
+	if x != nil {
+		return x.OnDemand
+	}
+	return false
+}
+
+func (x *Server) GetAnnouncement() *v1.Announcement {
+	if x != nil {
+		return x.Announcement
+	}
+	return nil
+}
+
+func (x *Server) GetAnnounced() int64 {
+	if x != nil {
+		return x.Announced
+	}
+	return 0
+}
+
+func (x *Server) GetRestartAt() int64 {
+	if x != nil {
+		return x.RestartAt
+	}
+	return 0
+}
+
+func (x *Server) GetLockRequests() []*LockRequest {
+	if x != nil {
+		return x.LockRequests
+	}
+	return nil
+}
+
+// Another server waits for a session lock that this one holds.
+type LockRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Player        string                 `protobuf:"bytes,1,opt,name=player,proto3" json:"player,omitempty"`
+	Server        string                 `protobuf:"bytes,2,opt,name=server,proto3" json:"server,omitempty"`
+	Until         int64                  `protobuf:"varint,3,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LockRequest) Reset() {
+	*x = LockRequest{}
+	mi := &file_muster_store_v1_records_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LockRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LockRequest) ProtoMessage() {}
+
+func (x *LockRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_store_v1_records_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LockRequest.ProtoReflect.Descriptor instead.
+func (*LockRequest) Descriptor() ([]byte, []int) {
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *LockRequest) GetPlayer() string {
+	if x != nil {
+		return x.Player
+	}
+	return ""
+}
+
+func (x *LockRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *LockRequest) GetUntil() int64 {
+	if x != nil {
+		return x.Until
+	}
+	return 0
+}
+
 // The room that one match takes on a server.
 type Hold struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -863,14 +1355,18 @@ type Hold struct {
 	// When the oldest record that the match still needs was written.
 	Written int64 `protobuf:"varint,5,opt,name=written,proto3" json:"written,omitempty"`
 	// The game that had this match is dead.
-	Lost          bool `protobuf:"varint,6,opt,name=lost,proto3" json:"lost,omitempty"`
+	Lost bool `protobuf:"varint,6,opt,name=lost,proto3" json:"lost,omitempty"`
+	// Empty seats are to be filled.
+	Filling bool `protobuf:"varint,7,opt,name=filling,proto3" json:"filling,omitempty"`
+	// Set while it is filling and has an empty seat. This is how every coordinator finds it.
+	Opening       *Opening `protobuf:"bytes,8,opt,name=opening,proto3" json:"opening,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[6]
+	mi := &file_muster_store_v1_records_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -882,7 +1378,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[6]
+	mi := &file_muster_store_v1_records_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -895,7 +1391,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{6}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Hold) GetMatch() string {
@@ -940,6 +1436,72 @@ func (x *Hold) GetLost() bool {
 	return false
 }
 
+func (x *Hold) GetFilling() bool {
+	if x != nil {
+		return x.Filling
+	}
+	return false
+}
+
+func (x *Hold) GetOpening() *Opening {
+	if x != nil {
+		return x.Opening
+	}
+	return nil
+}
+
+type Opening struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Mode          string                 `protobuf:"bytes,1,opt,name=mode,proto3" json:"mode,omitempty"`
+	Revision      int32                  `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Opening) Reset() {
+	*x = Opening{}
+	mi := &file_muster_store_v1_records_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Opening) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Opening) ProtoMessage() {}
+
+func (x *Opening) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_store_v1_records_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Opening.ProtoReflect.Descriptor instead.
+func (*Opening) Descriptor() ([]byte, []int) {
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Opening) GetMode() string {
+	if x != nil {
+		return x.Mode
+	}
+	return ""
+}
+
+func (x *Opening) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
 // A work-queue message. It only points at the ticket's record.
 type Queued struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -954,7 +1516,7 @@ type Queued struct {
 
 func (x *Queued) Reset() {
 	*x = Queued{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[7]
+	mi := &file_muster_store_v1_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -966,7 +1528,7 @@ func (x *Queued) String() string {
 func (*Queued) ProtoMessage() {}
 
 func (x *Queued) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[7]
+	mi := &file_muster_store_v1_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -979,7 +1541,7 @@ func (x *Queued) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queued.ProtoReflect.Descriptor instead.
 func (*Queued) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{7}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Queued) GetLobby() string {
@@ -1019,13 +1581,18 @@ type Cluster struct {
 	// How long records are kept, and until when that may not shrink.
 	Retention      int64 `protobuf:"varint,4,opt,name=retention,proto3" json:"retention,omitempty"`
 	RetentionUntil int64 `protobuf:"varint,5,opt,name=retention_until,json=retentionUntil,proto3" json:"retention_until,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The build that moved players must land on, if an operator has set one.
+	TargetBuild   string      `protobuf:"bytes,6,opt,name=target_build,json=targetBuild,proto3" json:"target_build,omitempty"`
+	PausedModes   []string    `protobuf:"bytes,7,rep,name=paused_modes,json=pausedModes,proto3" json:"paused_modes,omitempty"`
+	Rollout       *v1.Rollout `protobuf:"bytes,8,opt,name=rollout,proto3" json:"rollout,omitempty"`
+	Tallies       *Tallies    `protobuf:"bytes,9,opt,name=tallies,proto3" json:"tallies,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[8]
+	mi := &file_muster_store_v1_records_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1037,7 +1604,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[8]
+	mi := &file_muster_store_v1_records_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1050,7 +1617,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{8}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Cluster) GetNow() int64 {
@@ -1088,6 +1655,86 @@ func (x *Cluster) GetRetentionUntil() int64 {
 	return 0
 }
 
+func (x *Cluster) GetTargetBuild() string {
+	if x != nil {
+		return x.TargetBuild
+	}
+	return ""
+}
+
+func (x *Cluster) GetPausedModes() []string {
+	if x != nil {
+		return x.PausedModes
+	}
+	return nil
+}
+
+func (x *Cluster) GetRollout() *v1.Rollout {
+	if x != nil {
+		return x.Rollout
+	}
+	return nil
+}
+
+func (x *Cluster) GetTallies() *Tallies {
+	if x != nil {
+		return x.Tallies
+	}
+	return nil
+}
+
+type Tallies struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Modes         map[string]*v1.Tally   `protobuf:"bytes,1,rep,name=modes,proto3" json:"modes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Migration     *v1.MigrationTally     `protobuf:"bytes,2,opt,name=migration,proto3" json:"migration,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tallies) Reset() {
+	*x = Tallies{}
+	mi := &file_muster_store_v1_records_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tallies) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tallies) ProtoMessage() {}
+
+func (x *Tallies) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_store_v1_records_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tallies.ProtoReflect.Descriptor instead.
+func (*Tallies) Descriptor() ([]byte, []int) {
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Tallies) GetModes() map[string]*v1.Tally {
+	if x != nil {
+		return x.Modes
+	}
+	return nil
+}
+
+func (x *Tallies) GetMigration() *v1.MigrationTally {
+	if x != nil {
+		return x.Migration
+	}
+	return nil
+}
+
 type Member struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1095,14 +1742,16 @@ type Member struct {
 	// The configuration that it runs.
 	Config uint64 `protobuf:"varint,3,opt,name=config,proto3" json:"config,omitempty"`
 	// What waits in its shards, by mode.
-	Backlog       map[string]*Backlog `protobuf:"bytes,4,rep,name=backlog,proto3" json:"backlog,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Backlog map[string]*Backlog `protobuf:"bytes,4,rep,name=backlog,proto3" json:"backlog,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Names the last of its counts that were added to the tallies, so that a retry does not add them twice.
+	Tallied       uint64 `protobuf:"fixed64,5,opt,name=tallied,proto3" json:"tallied,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[9]
+	mi := &file_muster_store_v1_records_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1114,7 +1763,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[9]
+	mi := &file_muster_store_v1_records_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1127,7 +1776,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{9}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Member) GetId() string {
@@ -1158,6 +1807,13 @@ func (x *Member) GetBacklog() map[string]*Backlog {
 	return nil
 }
 
+func (x *Member) GetTallied() uint64 {
+	if x != nil {
+		return x.Tallied
+	}
+	return 0
+}
+
 type Backlog struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Tickets int32                  `protobuf:"varint,1,opt,name=tickets,proto3" json:"tickets,omitempty"`
@@ -1171,7 +1827,7 @@ type Backlog struct {
 
 func (x *Backlog) Reset() {
 	*x = Backlog{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[10]
+	mi := &file_muster_store_v1_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1183,7 +1839,7 @@ func (x *Backlog) String() string {
 func (*Backlog) ProtoMessage() {}
 
 func (x *Backlog) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[10]
+	mi := &file_muster_store_v1_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1196,7 +1852,7 @@ func (x *Backlog) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backlog.ProtoReflect.Descriptor instead.
 func (*Backlog) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{10}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Backlog) GetTickets() int32 {
@@ -1232,14 +1888,15 @@ type Lease struct {
 	Shard  string                 `protobuf:"bytes,1,opt,name=shard,proto3" json:"shard,omitempty"`
 	Holder string                 `protobuf:"bytes,2,opt,name=holder,proto3" json:"holder,omitempty"`
 	// Tickets a second, smoothed.
-	Load          float32 `protobuf:"fixed32,3,opt,name=load,proto3" json:"load,omitempty"`
+	Load          float32   `protobuf:"fixed32,3,opt,name=load,proto3" json:"load,omitempty"`
+	Depth         *v1.Depth `protobuf:"bytes,4,opt,name=depth,proto3" json:"depth,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[11]
+	mi := &file_muster_store_v1_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1251,7 +1908,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[11]
+	mi := &file_muster_store_v1_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1264,7 +1921,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{11}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Lease) GetShard() string {
@@ -1288,11 +1945,18 @@ func (x *Lease) GetLoad() float32 {
 	return 0
 }
 
+func (x *Lease) GetDepth() *v1.Depth {
+	if x != nil {
+		return x.Depth
+	}
+	return nil
+}
+
 var File_muster_store_v1_records_proto protoreflect.FileDescriptor
 
 const file_muster_store_v1_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1dmuster/store/v1/records.proto\x12\x0fmuster.store.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x15muster/v1/match.proto\x1a\x16muster/v1/ticket.proto\x1a\x19muster/wire/v1/wire.proto\"\xcd\x03\n" +
+	"\x1dmuster/store/v1/records.proto\x12\x0fmuster.store.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x17muster/v1/history.proto\x1a\x15muster/v1/match.proto\x1a\x16muster/v1/server.proto\x1a\x16muster/v1/status.proto\x1a\x16muster/v1/ticket.proto\x1a\x19muster/wire/v1/wire.proto\"\x89\x05\n" +
 	"\x06Ticket\x123\n" +
 	"\arequest\x18\x01 \x01(\v2\x19.muster.v1.EnqueueRequestR\arequest\x122\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x1c.muster.store.v1.TicketPhaseR\x05phase\x12\x18\n" +
@@ -1309,10 +1973,26 @@ const file_muster_store_v1_records_proto_rawDesc = "" +
 	"\x06detail\x18\f \x01(\tR\x06detail\x12\x1a\n" +
 	"\bunwanted\x18\r \x01(\bR\bunwanted\x12\x18\n" +
 	"\awritten\x18\x0e \x01(\x03R\awritten\x12\x16\n" +
-	"\x06config\x18\x0f \x01(\x04R\x06config\"6\n" +
+	"\x06config\x18\x0f \x01(\x04R\x06config\x12\x19\n" +
+	"\bmoved_to\x18\x10 \x01(\tR\amovedTo\x12\x18\n" +
+	"\acooling\x18\x11 \x03(\tR\acooling\x12#\n" +
+	"\rcooling_until\x18\x12 \x01(\x03R\fcoolingUntil\x12\x14\n" +
+	"\x05trace\x18\x13 \x01(\tR\x05trace\x124\n" +
+	"\bsetbacks\x18\x14 \x03(\v2\x18.muster.store.v1.SetbackR\bsetbacks\x12\x14\n" +
+	"\x05ended\x18\x15 \x01(\x03R\x05ended\"Z\n" +
+	"\aSetback\x12\x0e\n" +
+	"\x02at\x18\x01 \x01(\x03R\x02at\x12\x14\n" +
+	"\x05match\x18\x02 \x01(\tR\x05match\x12)\n" +
+	"\x06reason\x18\x03 \x01(\x0e2\x11.muster.v1.ReasonR\x06reason\"6\n" +
 	"\x06Player\x12\x14\n" +
 	"\x05lobby\x18\x01 \x01(\tR\x05lobby\x12\x16\n" +
-	"\x06ticket\x18\x02 \x01(\tR\x06ticket\"\x96\x04\n" +
+	"\x06ticket\x18\x02 \x01(\tR\x06ticket\"P\n" +
+	"\x04Lock\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x12\x1a\n" +
+	"\binstance\x18\x02 \x01(\x06R\binstance\x12\x14\n" +
+	"\x05fence\x18\x03 \x01(\x03R\x05fence\"9\n" +
+	"\x06Events\x12/\n" +
+	"\x06events\x18\x01 \x03(\v2\x17.muster.v1.HistoryEventR\x06events\"\x83\x06\n" +
 	"\x05Match\x121\n" +
 	"\x05phase\x18\x01 \x01(\x0e2\x1b.muster.store.v1.MatchPhaseR\x05phase\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\rR\aversion\x12\x12\n" +
@@ -1329,16 +2009,30 @@ const file_muster_store_v1_records_proto_rawDesc = "" +
 	" \x01(\x03R\bdeadline\x12)\n" +
 	"\x06reason\x18\v \x01(\x0e2\x11.muster.v1.ReasonR\x06reason\x12\x18\n" +
 	"\astarted\x18\f \x01(\bR\astarted\x12\x1a\n" +
-	"\breserver\x18\r \x01(\tR\breserver\x1aU\n" +
+	"\breserver\x18\r \x01(\tR\breserver\x12\x1c\n" +
+	"\taccepting\x18\x0e \x01(\bR\taccepting\x12\x1c\n" +
+	"\tmigration\x18\x0f \x01(\bR\tmigration\x12\x12\n" +
+	"\x04hall\x18\x10 \x01(\bR\x04hall\x12\x1a\n" +
+	"\brevision\x18\x11 \x01(\x05R\brevision\x12\x14\n" +
+	"\x05fills\x18\x12 \x01(\x05R\x05fills\x12\x1a\n" +
+	"\bnumbered\x18\x13 \x01(\x05R\bnumbered\x12\x16\n" +
+	"\x06spread\x18\x14 \x01(\x01R\x06spread\x12\x19\n" +
+	"\bteam_gap\x18\x15 \x01(\x01R\ateamGap\x12\x1a\n" +
+	"\bbackfill\x18\x16 \x01(\bR\bbackfill\x1aU\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
-	"\x05value\x18\x02 \x01(\v2\x16.google.protobuf.ValueR\x05value:\x028\x01\"\xad\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.google.protobuf.ValueR\x05value:\x028\x01\"\x94\x02\n" +
 	"\x05Party\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x16\n" +
 	"\x06ticket\x18\x02 \x01(\tR\x06ticket\x12\x12\n" +
 	"\x04team\x18\x03 \x01(\tR\x04team\x12+\n" +
 	"\x05seats\x18\x04 \x03(\v2\x15.muster.store.v1.SeatR\x05seats\x123\n" +
-	"\arequeue\x18\x05 \x01(\v2\x19.muster.v1.EnqueueRequestR\arequeue\"\xec\x01\n" +
+	"\arequeue\x18\x05 \x01(\v2\x19.muster.v1.EnqueueRequestR\arequeue\x12\x16\n" +
+	"\x06number\x18\x06 \x01(\x05R\x06number\x12\x16\n" +
+	"\x06waited\x18\a \x01(\x03R\x06waited\x12\x14\n" +
+	"\x05trace\x18\b \x01(\tR\x05trace\x12\x1f\n" +
+	"\vhanded_over\x18\t \x01(\tR\n" +
+	"handedOver\"\xbe\x02\n" +
 	"\x04Seat\x12)\n" +
 	"\x06player\x18\x01 \x01(\v2\x11.muster.v1.PlayerR\x06player\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.muster.v1.SeatStateR\x05state\x12\x16\n" +
@@ -1346,7 +2040,11 @@ const file_muster_store_v1_records_proto_rawDesc = "" +
 	"\bdeadline\x18\x04 \x01(\x03R\bdeadline\x12\x1a\n" +
 	"\bdeparted\x18\x05 \x01(\bR\bdeparted\x12)\n" +
 	"\x06reason\x18\x06 \x01(\x0e2\x11.muster.v1.ReasonR\x06reason\x12\x12\n" +
-	"\x04role\x18\a \x01(\tR\x04role\"\xa8\x02\n" +
+	"\x04role\x18\a \x01(\tR\x04role\x12\x1a\n" +
+	"\baccepted\x18\b \x01(\bR\baccepted\x12\x1a\n" +
+	"\breplaced\x18\t \x01(\bR\breplaced\x12\x18\n" +
+	"\asettled\x18\n" +
+	" \x01(\x03R\asettled\"\xf7\x04\n" +
 	"\x06Server\x12(\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x14.muster.wire.v1.RoleR\x04role\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\x06R\binstance\x12\x18\n" +
@@ -1358,30 +2056,61 @@ const file_muster_store_v1_records_proto_rawDesc = "" +
 	"\agone_at\x18\b \x01(\x03R\x06goneAt\x12+\n" +
 	"\x05holds\x18\t \x03(\v2\x15.muster.store.v1.HoldR\x05holds\x12\x18\n" +
 	"\awritten\x18\n" +
-	" \x01(\x03R\awritten\"\xa4\x01\n" +
+	" \x01(\x03R\awritten\x12\x18\n" +
+	"\aversion\x18\v \x01(\x04R\aversion\x12\x1a\n" +
+	"\bdraining\x18\f \x01(\bR\bdraining\x12#\n" +
+	"\rdrain_ordered\x18\r \x01(\bR\fdrainOrdered\x12\x18\n" +
+	"\aprivate\x18\x0e \x01(\bR\aprivate\x12\x1b\n" +
+	"\ton_demand\x18\x0f \x01(\bR\bonDemand\x12;\n" +
+	"\fannouncement\x18\x10 \x01(\v2\x17.muster.v1.AnnouncementR\fannouncement\x12\x1c\n" +
+	"\tannounced\x18\x11 \x01(\x03R\tannounced\x12\x1d\n" +
+	"\n" +
+	"restart_at\x18\x12 \x01(\x03R\trestartAt\x12A\n" +
+	"\rlock_requests\x18\x13 \x03(\v2\x1c.muster.store.v1.LockRequestR\flockRequests\"S\n" +
+	"\vLockRequest\x12\x16\n" +
+	"\x06player\x18\x01 \x01(\tR\x06player\x12\x16\n" +
+	"\x06server\x18\x02 \x01(\tR\x06server\x12\x14\n" +
+	"\x05until\x18\x03 \x01(\x03R\x05until\"\xf2\x01\n" +
 	"\x04Hold\x12\x14\n" +
 	"\x05match\x18\x01 \x01(\tR\x05match\x120\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x1a.muster.store.v1.HoldStateR\x05state\x12\x14\n" +
 	"\x05seats\x18\x03 \x01(\x05R\x05seats\x12\x10\n" +
 	"\x03due\x18\x04 \x01(\x03R\x03due\x12\x18\n" +
 	"\awritten\x18\x05 \x01(\x03R\awritten\x12\x12\n" +
-	"\x04lost\x18\x06 \x01(\bR\x04lost\"j\n" +
+	"\x04lost\x18\x06 \x01(\bR\x04lost\x12\x18\n" +
+	"\afilling\x18\a \x01(\bR\afilling\x122\n" +
+	"\aopening\x18\b \x01(\v2\x18.muster.store.v1.OpeningR\aopening\"9\n" +
+	"\aOpening\x12\x12\n" +
+	"\x04mode\x18\x01 \x01(\tR\x04mode\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x05R\brevision\"j\n" +
 	"\x06Queued\x12\x14\n" +
 	"\x05lobby\x18\x01 \x01(\tR\x05lobby\x12\x16\n" +
 	"\x06ticket\x18\x02 \x01(\tR\x06ticket\x12\x18\n" +
 	"\aattempt\x18\x03 \x01(\rR\aattempt\x12\x18\n" +
-	"\aversion\x18\x04 \x01(\rR\aversion\"\xc5\x01\n" +
+	"\aversion\x18\x04 \x01(\rR\aversion\"\xed\x02\n" +
 	"\aCluster\x12\x10\n" +
 	"\x03now\x18\x01 \x01(\x03R\x03now\x121\n" +
 	"\amembers\x18\x02 \x03(\v2\x17.muster.store.v1.MemberR\amembers\x12.\n" +
 	"\x06leases\x18\x03 \x03(\v2\x16.muster.store.v1.LeaseR\x06leases\x12\x1c\n" +
 	"\tretention\x18\x04 \x01(\x03R\tretention\x12'\n" +
-	"\x0fretention_until\x18\x05 \x01(\x03R\x0eretentionUntil\"\xe0\x01\n" +
+	"\x0fretention_until\x18\x05 \x01(\x03R\x0eretentionUntil\x12!\n" +
+	"\ftarget_build\x18\x06 \x01(\tR\vtargetBuild\x12!\n" +
+	"\fpaused_modes\x18\a \x03(\tR\vpausedModes\x12,\n" +
+	"\arollout\x18\b \x01(\v2\x12.muster.v1.RolloutR\arollout\x122\n" +
+	"\atallies\x18\t \x01(\v2\x18.muster.store.v1.TalliesR\atallies\"\xc9\x01\n" +
+	"\aTallies\x129\n" +
+	"\x05modes\x18\x01 \x03(\v2#.muster.store.v1.Tallies.ModesEntryR\x05modes\x127\n" +
+	"\tmigration\x18\x02 \x01(\v2\x19.muster.v1.MigrationTallyR\tmigration\x1aJ\n" +
+	"\n" +
+	"ModesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12&\n" +
+	"\x05value\x18\x02 \x01(\v2\x10.muster.v1.TallyR\x05value:\x028\x01\"\xfa\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\arenewed\x18\x02 \x01(\x03R\arenewed\x12\x16\n" +
 	"\x06config\x18\x03 \x01(\x04R\x06config\x12>\n" +
-	"\abacklog\x18\x04 \x03(\v2$.muster.store.v1.Member.BacklogEntryR\abacklog\x1aT\n" +
+	"\abacklog\x18\x04 \x03(\v2$.muster.store.v1.Member.BacklogEntryR\abacklog\x12\x18\n" +
+	"\atallied\x18\x05 \x01(\x06R\atallied\x1aT\n" +
 	"\fBacklogEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12.\n" +
 	"\x05value\x18\x02 \x01(\v2\x18.muster.store.v1.BacklogR\x05value:\x028\x01\"{\n" +
@@ -1390,11 +2119,12 @@ const file_muster_store_v1_records_proto_rawDesc = "" +
 	"\aplayers\x18\x02 \x01(\x05R\aplayers\x12\x1b\n" +
 	"\ttop_lobby\x18\x03 \x01(\tR\btopLobby\x12\x1f\n" +
 	"\vtop_tickets\x18\x04 \x01(\x05R\n" +
-	"topTickets\"I\n" +
+	"topTickets\"q\n" +
 	"\x05Lease\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\tR\x05shard\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x12\x12\n" +
-	"\x04load\x18\x03 \x01(\x02R\x04load*\xc8\x01\n" +
+	"\x04load\x18\x03 \x01(\x02R\x04load\x12&\n" +
+	"\x05depth\x18\x04 \x01(\v2\x10.muster.v1.DepthR\x05depth*\xe0\x01\n" +
 	"\vTicketPhase\x12\x1c\n" +
 	"\x18TICKET_PHASE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13TICKET_PHASE_QUEUED\x10\x01\x12\x18\n" +
@@ -1402,7 +2132,8 @@ const file_muster_store_v1_records_proto_rawDesc = "" +
 	"\x15TICKET_PHASE_RETURNED\x10\x03\x12\x1a\n" +
 	"\x16TICKET_PHASE_CANCELLED\x10\x04\x12\x18\n" +
 	"\x14TICKET_PHASE_EXPIRED\x10\x05\x12\x17\n" +
-	"\x13TICKET_PHASE_FAILED\x10\x06*\x91\x01\n" +
+	"\x13TICKET_PHASE_FAILED\x10\x06\x12\x16\n" +
+	"\x12TICKET_PHASE_MOVED\x10\a*\x91\x01\n" +
 	"\n" +
 	"MatchPhase\x12\x1b\n" +
 	"\x17MATCH_PHASE_UNSPECIFIED\x10\x00\x12\x17\n" +
@@ -1429,58 +2160,83 @@ func file_muster_store_v1_records_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_store_v1_records_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_muster_store_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_muster_store_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_muster_store_v1_records_proto_goTypes = []any{
 	(TicketPhase)(0),          // 0: muster.store.v1.TicketPhase
 	(MatchPhase)(0),           // 1: muster.store.v1.MatchPhase
 	(HoldState)(0),            // 2: muster.store.v1.HoldState
 	(*Ticket)(nil),            // 3: muster.store.v1.Ticket
-	(*Player)(nil),            // 4: muster.store.v1.Player
-	(*Match)(nil),             // 5: muster.store.v1.Match
-	(*Party)(nil),             // 6: muster.store.v1.Party
-	(*Seat)(nil),              // 7: muster.store.v1.Seat
-	(*Server)(nil),            // 8: muster.store.v1.Server
-	(*Hold)(nil),              // 9: muster.store.v1.Hold
-	(*Queued)(nil),            // 10: muster.store.v1.Queued
-	(*Cluster)(nil),           // 11: muster.store.v1.Cluster
-	(*Member)(nil),            // 12: muster.store.v1.Member
-	(*Backlog)(nil),           // 13: muster.store.v1.Backlog
-	(*Lease)(nil),             // 14: muster.store.v1.Lease
-	nil,                       // 15: muster.store.v1.Match.AttributesEntry
-	nil,                       // 16: muster.store.v1.Member.BacklogEntry
-	(*v1.EnqueueRequest)(nil), // 17: muster.v1.EnqueueRequest
-	(v1.Reason)(0),            // 18: muster.v1.Reason
-	(*v1.Player)(nil),         // 19: muster.v1.Player
-	(v1.SeatState)(0),         // 20: muster.v1.SeatState
-	(v11.Role)(0),             // 21: muster.wire.v1.Role
-	(*structpb.Value)(nil),    // 22: google.protobuf.Value
+	(*Setback)(nil),           // 4: muster.store.v1.Setback
+	(*Player)(nil),            // 5: muster.store.v1.Player
+	(*Lock)(nil),              // 6: muster.store.v1.Lock
+	(*Events)(nil),            // 7: muster.store.v1.Events
+	(*Match)(nil),             // 8: muster.store.v1.Match
+	(*Party)(nil),             // 9: muster.store.v1.Party
+	(*Seat)(nil),              // 10: muster.store.v1.Seat
+	(*Server)(nil),            // 11: muster.store.v1.Server
+	(*LockRequest)(nil),       // 12: muster.store.v1.LockRequest
+	(*Hold)(nil),              // 13: muster.store.v1.Hold
+	(*Opening)(nil),           // 14: muster.store.v1.Opening
+	(*Queued)(nil),            // 15: muster.store.v1.Queued
+	(*Cluster)(nil),           // 16: muster.store.v1.Cluster
+	(*Tallies)(nil),           // 17: muster.store.v1.Tallies
+	(*Member)(nil),            // 18: muster.store.v1.Member
+	(*Backlog)(nil),           // 19: muster.store.v1.Backlog
+	(*Lease)(nil),             // 20: muster.store.v1.Lease
+	nil,                       // 21: muster.store.v1.Match.AttributesEntry
+	nil,                       // 22: muster.store.v1.Tallies.ModesEntry
+	nil,                       // 23: muster.store.v1.Member.BacklogEntry
+	(*v1.EnqueueRequest)(nil), // 24: muster.v1.EnqueueRequest
+	(v1.Reason)(0),            // 25: muster.v1.Reason
+	(*v1.HistoryEvent)(nil),   // 26: muster.v1.HistoryEvent
+	(*v1.Player)(nil),         // 27: muster.v1.Player
+	(v1.SeatState)(0),         // 28: muster.v1.SeatState
+	(v11.Role)(0),             // 29: muster.wire.v1.Role
+	(*v1.Announcement)(nil),   // 30: muster.v1.Announcement
+	(*v1.Rollout)(nil),        // 31: muster.v1.Rollout
+	(*v1.MigrationTally)(nil), // 32: muster.v1.MigrationTally
+	(*v1.Depth)(nil),          // 33: muster.v1.Depth
+	(*structpb.Value)(nil),    // 34: google.protobuf.Value
+	(*v1.Tally)(nil),          // 35: muster.v1.Tally
 }
 var file_muster_store_v1_records_proto_depIdxs = []int32{
-	17, // 0: muster.store.v1.Ticket.request:type_name -> muster.v1.EnqueueRequest
+	24, // 0: muster.store.v1.Ticket.request:type_name -> muster.v1.EnqueueRequest
 	0,  // 1: muster.store.v1.Ticket.phase:type_name -> muster.store.v1.TicketPhase
-	18, // 2: muster.store.v1.Ticket.reason:type_name -> muster.v1.Reason
-	1,  // 3: muster.store.v1.Match.phase:type_name -> muster.store.v1.MatchPhase
-	6,  // 4: muster.store.v1.Match.parties:type_name -> muster.store.v1.Party
-	15, // 5: muster.store.v1.Match.attributes:type_name -> muster.store.v1.Match.AttributesEntry
-	18, // 6: muster.store.v1.Match.reason:type_name -> muster.v1.Reason
-	7,  // 7: muster.store.v1.Party.seats:type_name -> muster.store.v1.Seat
-	17, // 8: muster.store.v1.Party.requeue:type_name -> muster.v1.EnqueueRequest
-	19, // 9: muster.store.v1.Seat.player:type_name -> muster.v1.Player
-	20, // 10: muster.store.v1.Seat.state:type_name -> muster.v1.SeatState
-	18, // 11: muster.store.v1.Seat.reason:type_name -> muster.v1.Reason
-	21, // 12: muster.store.v1.Server.role:type_name -> muster.wire.v1.Role
-	9,  // 13: muster.store.v1.Server.holds:type_name -> muster.store.v1.Hold
-	2,  // 14: muster.store.v1.Hold.state:type_name -> muster.store.v1.HoldState
-	12, // 15: muster.store.v1.Cluster.members:type_name -> muster.store.v1.Member
-	14, // 16: muster.store.v1.Cluster.leases:type_name -> muster.store.v1.Lease
-	16, // 17: muster.store.v1.Member.backlog:type_name -> muster.store.v1.Member.BacklogEntry
-	22, // 18: muster.store.v1.Match.AttributesEntry.value:type_name -> google.protobuf.Value
-	13, // 19: muster.store.v1.Member.BacklogEntry.value:type_name -> muster.store.v1.Backlog
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	25, // 2: muster.store.v1.Ticket.reason:type_name -> muster.v1.Reason
+	4,  // 3: muster.store.v1.Ticket.setbacks:type_name -> muster.store.v1.Setback
+	25, // 4: muster.store.v1.Setback.reason:type_name -> muster.v1.Reason
+	26, // 5: muster.store.v1.Events.events:type_name -> muster.v1.HistoryEvent
+	1,  // 6: muster.store.v1.Match.phase:type_name -> muster.store.v1.MatchPhase
+	9,  // 7: muster.store.v1.Match.parties:type_name -> muster.store.v1.Party
+	21, // 8: muster.store.v1.Match.attributes:type_name -> muster.store.v1.Match.AttributesEntry
+	25, // 9: muster.store.v1.Match.reason:type_name -> muster.v1.Reason
+	10, // 10: muster.store.v1.Party.seats:type_name -> muster.store.v1.Seat
+	24, // 11: muster.store.v1.Party.requeue:type_name -> muster.v1.EnqueueRequest
+	27, // 12: muster.store.v1.Seat.player:type_name -> muster.v1.Player
+	28, // 13: muster.store.v1.Seat.state:type_name -> muster.v1.SeatState
+	25, // 14: muster.store.v1.Seat.reason:type_name -> muster.v1.Reason
+	29, // 15: muster.store.v1.Server.role:type_name -> muster.wire.v1.Role
+	13, // 16: muster.store.v1.Server.holds:type_name -> muster.store.v1.Hold
+	30, // 17: muster.store.v1.Server.announcement:type_name -> muster.v1.Announcement
+	12, // 18: muster.store.v1.Server.lock_requests:type_name -> muster.store.v1.LockRequest
+	2,  // 19: muster.store.v1.Hold.state:type_name -> muster.store.v1.HoldState
+	14, // 20: muster.store.v1.Hold.opening:type_name -> muster.store.v1.Opening
+	18, // 21: muster.store.v1.Cluster.members:type_name -> muster.store.v1.Member
+	20, // 22: muster.store.v1.Cluster.leases:type_name -> muster.store.v1.Lease
+	31, // 23: muster.store.v1.Cluster.rollout:type_name -> muster.v1.Rollout
+	17, // 24: muster.store.v1.Cluster.tallies:type_name -> muster.store.v1.Tallies
+	22, // 25: muster.store.v1.Tallies.modes:type_name -> muster.store.v1.Tallies.ModesEntry
+	32, // 26: muster.store.v1.Tallies.migration:type_name -> muster.v1.MigrationTally
+	23, // 27: muster.store.v1.Member.backlog:type_name -> muster.store.v1.Member.BacklogEntry
+	33, // 28: muster.store.v1.Lease.depth:type_name -> muster.v1.Depth
+	34, // 29: muster.store.v1.Match.AttributesEntry.value:type_name -> google.protobuf.Value
+	35, // 30: muster.store.v1.Tallies.ModesEntry.value:type_name -> muster.v1.Tally
+	19, // 31: muster.store.v1.Member.BacklogEntry.value:type_name -> muster.store.v1.Backlog
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_muster_store_v1_records_proto_init() }
@@ -1494,7 +2250,7 @@ func file_muster_store_v1_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_store_v1_records_proto_rawDesc), len(file_muster_store_v1_records_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   14,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -108,6 +108,8 @@ const (
 	Role_ROLE_UNSPECIFIED Role = 0
 	Role_ROLE_LOBBY       Role = 1
 	Role_ROLE_ARENA       Role = 2
+	// Holds players between a closing server and a new one.
+	Role_ROLE_HALL Role = 3
 )
 
 // Enum value maps for Role.
@@ -116,11 +118,13 @@ var (
 		0: "ROLE_UNSPECIFIED",
 		1: "ROLE_LOBBY",
 		2: "ROLE_ARENA",
+		3: "ROLE_HALL",
 	}
 	Role_value = map[string]int32{
 		"ROLE_UNSPECIFIED": 0,
 		"ROLE_LOBBY":       1,
 		"ROLE_ARENA":       2,
+		"ROLE_HALL":        3,
 	}
 )
 
@@ -358,7 +362,15 @@ type Op struct {
 	//	*Op_EndMatch
 	//	*Op_ReleaseMatch
 	//	*Op_Move
-	Kind          isOp_Kind `protobuf_oneof:"kind"`
+	//	*Op_Dropped
+	//	*Op_Lock
+	//	*Op_Answer
+	//	*Op_Vacate
+	//	*Op_Backfill
+	//	*Op_Rejoin
+	Kind isOp_Kind `protobuf_oneof:"kind"`
+	// For a sampled Enqueue, its W3C traceparent. It is not a header, because one call carries many ops.
+	Trace         string `protobuf:"bytes,30,opt,name=trace,proto3" json:"trace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -553,6 +565,67 @@ func (x *Op) GetMove() *Move {
 	return nil
 }
 
+func (x *Op) GetDropped() *Dropped {
+	if x != nil {
+		if x, ok := x.Kind.(*Op_Dropped); ok {
+			return x.Dropped
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetLock() *Lock {
+	if x != nil {
+		if x, ok := x.Kind.(*Op_Lock); ok {
+			return x.Lock
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetAnswer() *Answer {
+	if x != nil {
+		if x, ok := x.Kind.(*Op_Answer); ok {
+			return x.Answer
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetVacate() *Vacate {
+	if x != nil {
+		if x, ok := x.Kind.(*Op_Vacate); ok {
+			return x.Vacate
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetBackfill() *Backfill {
+	if x != nil {
+		if x, ok := x.Kind.(*Op_Backfill); ok {
+			return x.Backfill
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetRejoin() *Rejoin {
+	if x != nil {
+		if x, ok := x.Kind.(*Op_Rejoin); ok {
+			return x.Rejoin
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetTrace() string {
+	if x != nil {
+		return x.Trace
+	}
+	return ""
+}
+
 type isOp_Kind interface {
 	isOp_Kind()
 }
@@ -634,6 +707,34 @@ type Op_Move struct {
 	Move *Move `protobuf:"bytes,17,opt,name=move,proto3,oneof"`
 }
 
+type Op_Dropped struct {
+	Dropped *Dropped `protobuf:"bytes,18,opt,name=dropped,proto3,oneof"`
+}
+
+type Op_Lock struct {
+	// Answered with lock.
+	Lock *Lock `protobuf:"bytes,19,opt,name=lock,proto3,oneof"`
+}
+
+type Op_Answer struct {
+	// Answered with ticket.
+	Answer *Answer `protobuf:"bytes,20,opt,name=answer,proto3,oneof"`
+}
+
+type Op_Vacate struct {
+	// Answered with match, as is the next.
+	Vacate *Vacate `protobuf:"bytes,21,opt,name=vacate,proto3,oneof"`
+}
+
+type Op_Backfill struct {
+	Backfill *Backfill `protobuf:"bytes,22,opt,name=backfill,proto3,oneof"`
+}
+
+type Op_Rejoin struct {
+	// Answered with route.
+	Rejoin *Rejoin `protobuf:"bytes,23,opt,name=rejoin,proto3,oneof"`
+}
+
 func (*Op_Register) isOp_Kind() {}
 
 func (*Op_Leave) isOp_Kind() {}
@@ -668,6 +769,18 @@ func (*Op_ReleaseMatch) isOp_Kind() {}
 
 func (*Op_Move) isOp_Kind() {}
 
+func (*Op_Dropped) isOp_Kind() {}
+
+func (*Op_Lock) isOp_Kind() {}
+
+func (*Op_Answer) isOp_Kind() {}
+
+func (*Op_Vacate) isOp_Kind() {}
+
+func (*Op_Backfill) isOp_Kind() {}
+
+func (*Op_Rejoin) isOp_Kind() {}
+
 type Result struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Error         *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
@@ -678,6 +791,7 @@ type Result struct {
 	Route         *Route                 `protobuf:"bytes,6,opt,name=route,proto3" json:"route,omitempty"`
 	TicketIds     []string               `protobuf:"bytes,7,rep,name=ticket_ids,json=ticketIds,proto3" json:"ticket_ids,omitempty"`
 	Queues        *v1.GetQueuesResponse  `protobuf:"bytes,8,opt,name=queues,proto3" json:"queues,omitempty"`
+	Lock          *LockView              `protobuf:"bytes,9,opt,name=lock,proto3" json:"lock,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -768,6 +882,13 @@ func (x *Result) GetQueues() *v1.GetQueuesResponse {
 	return nil
 }
 
+func (x *Result) GetLock() *LockView {
+	if x != nil {
+		return x.Lock
+	}
+	return nil
+}
+
 type Error struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Fault         Fault                  `protobuf:"varint,1,opt,name=fault,proto3,enum=muster.wire.v1.Fault" json:"fault,omitempty"`
@@ -832,9 +953,11 @@ func (x *Error) GetRetryAfterMs() int32 {
 type Hint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The coordinator that has the change in memory, and so is the cheapest to ask.
-	Coordinator   string   `protobuf:"bytes,1,opt,name=coordinator,proto3" json:"coordinator,omitempty"`
-	TicketIds     []string `protobuf:"bytes,2,rep,name=ticket_ids,json=ticketIds,proto3" json:"ticket_ids,omitempty"`
-	MatchIds      []string `protobuf:"bytes,3,rep,name=match_ids,json=matchIds,proto3" json:"match_ids,omitempty"`
+	Coordinator string   `protobuf:"bytes,1,opt,name=coordinator,proto3" json:"coordinator,omitempty"`
+	TicketIds   []string `protobuf:"bytes,2,rep,name=ticket_ids,json=ticketIds,proto3" json:"ticket_ids,omitempty"`
+	MatchIds    []string `protobuf:"bytes,3,rep,name=match_ids,json=matchIds,proto3" json:"match_ids,omitempty"`
+	// Send LookServer.
+	Server        bool `protobuf:"varint,4,opt,name=server,proto3" json:"server,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -888,6 +1011,13 @@ func (x *Hint) GetMatchIds() []string {
 		return x.MatchIds
 	}
 	return nil
+}
+
+func (x *Hint) GetServer() bool {
+	if x != nil {
+		return x.Server
+	}
+	return false
 }
 
 // Sent to every coordinator while the game is alive.
@@ -958,14 +1088,20 @@ type Register struct {
 	Address string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
 	Region  string                 `protobuf:"bytes,3,opt,name=region,proto3" json:"region,omitempty"`
 	Build   string                 `protobuf:"bytes,4,opt,name=build,proto3" json:"build,omitempty"`
-	// Players in a lobby, matches in an arena.
+	// Players in a lobby or hall, matches in an arena.
 	Capacity int32 `protobuf:"varint,5,opt,name=capacity,proto3" json:"capacity,omitempty"`
 	// Empty means all.
 	Modes []string `protobuf:"bytes,6,rep,name=modes,proto3" json:"modes,omitempty"`
 	// Matches that the game is still playing, whose slots must stay taken even if Muster gave up on them.
 	Running []string `protobuf:"bytes,7,rep,name=running,proto3" json:"running,omitempty"`
 	// Set on an agent's first registration, which replaces any earlier run. A later one never does.
-	First         bool `protobuf:"varint,8,opt,name=first,proto3" json:"first,omitempty"`
+	First bool `protobuf:"varint,8,opt,name=first,proto3" json:"first,omitempty"`
+	// The server is closing, and takes no new match or player. Only a first registration undoes it.
+	Draining bool `protobuf:"varint,9,opt,name=draining,proto3" json:"draining,omitempty"`
+	// A lobby that belongs to its players. Muster sends nobody to it.
+	Private bool `protobuf:"varint,10,opt,name=private,proto3" json:"private,omitempty"`
+	// The server is used only once an external allocator has named it.
+	OnDemand      bool `protobuf:"varint,11,opt,name=on_demand,json=onDemand,proto3" json:"on_demand,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1056,6 +1192,27 @@ func (x *Register) GetFirst() bool {
 	return false
 }
 
+func (x *Register) GetDraining() bool {
+	if x != nil {
+		return x.Draining
+	}
+	return false
+}
+
+func (x *Register) GetPrivate() bool {
+	if x != nil {
+		return x.Private
+	}
+	return false
+}
+
+func (x *Register) GetOnDemand() bool {
+	if x != nil {
+		return x.OnDemand
+	}
+	return false
+}
+
 // The server's tickets lapse and its unstarted matches are aborted.
 type Leave struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1141,7 +1298,16 @@ func (*LookServer) Descriptor() ([]byte, []int) {
 type ServerView struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The matches that hold a slot here.
-	MatchIds      []string `protobuf:"bytes,1,rep,name=match_ids,json=matchIds,proto3" json:"match_ids,omitempty"`
+	MatchIds []string `protobuf:"bytes,1,rep,name=match_ids,json=matchIds,proto3" json:"match_ids,omitempty"`
+	// Views can overtake each other. Ignore one with a lower version than the last.
+	Version uint64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	// An operator wants the server closed.
+	Drain bool `protobuf:"varint,3,opt,name=drain,proto3" json:"drain,omitempty"`
+	// An operator's announcement, if there is one. Its id changes when it is replaced.
+	Announcement   *v1.Announcement `protobuf:"bytes,4,opt,name=announcement,proto3" json:"announcement,omitempty"`
+	AnnouncementId int64            `protobuf:"varint,5,opt,name=announcement_id,json=announcementId,proto3" json:"announcement_id,omitempty"`
+	// Players whose session lock this server holds, and another is waiting for.
+	LocksWanted   []string `protobuf:"bytes,6,rep,name=locks_wanted,json=locksWanted,proto3" json:"locks_wanted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1179,6 +1345,41 @@ func (*ServerView) Descriptor() ([]byte, []int) {
 func (x *ServerView) GetMatchIds() []string {
 	if x != nil {
 		return x.MatchIds
+	}
+	return nil
+}
+
+func (x *ServerView) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *ServerView) GetDrain() bool {
+	if x != nil {
+		return x.Drain
+	}
+	return false
+}
+
+func (x *ServerView) GetAnnouncement() *v1.Announcement {
+	if x != nil {
+		return x.Announcement
+	}
+	return nil
+}
+
+func (x *ServerView) GetAnnouncementId() int64 {
+	if x != nil {
+		return x.AnnouncementId
+	}
+	return 0
+}
+
+func (x *ServerView) GetLocksWanted() []string {
+	if x != nil {
+		return x.LocksWanted
 	}
 	return nil
 }
@@ -1237,6 +1438,7 @@ func (x *Cancel) GetReason() v1.Reason {
 }
 
 // The lobby's answer to a ticket that is returned. It is sent once no teleport of its players is under way.
+// In a hall the ticket stays returned, and held must be sent every 20 s to keep it.
 type Resume struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	TicketId string                 `protobuf:"bytes,1,opt,name=ticket_id,json=ticketId,proto3" json:"ticket_id,omitempty"`
@@ -1424,7 +1626,9 @@ type TicketView struct {
 	// The ticket lost its seats and waits for Resume. Its state reads QUEUED.
 	Returned bool `protobuf:"varint,4,opt,name=returned,proto3" json:"returned,omitempty"`
 	// While ASSIGNED: the players who are still expected.
-	Route         *Route `protobuf:"bytes,5,opt,name=route,proto3" json:"route,omitempty"`
+	Route *Route `protobuf:"bytes,5,opt,name=route,proto3" json:"route,omitempty"`
+	// The ticket is travelling with a Move. Its state reads QUEUED. It ends up returned, or moved_to another server.
+	Moving        bool `protobuf:"varint,6,opt,name=moving,proto3" json:"moving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1492,6 +1696,13 @@ func (x *TicketView) GetRoute() *Route {
 		return x.Route
 	}
 	return nil
+}
+
+func (x *TicketView) GetMoving() bool {
+	if x != nil {
+		return x.Moving
+	}
+	return false
 }
 
 // Seats that are reserved on one server.
@@ -1652,7 +1863,13 @@ type Admission struct {
 	// In a lobby: everyone in this player's party.
 	Party []string `protobuf:"bytes,3,rep,name=party,proto3" json:"party,omitempty"`
 	// In a lobby, once a whole party is back from an aborted match: enqueue this, and it gets its old waiting time.
-	Requeue       *v1.EnqueueRequest `protobuf:"bytes,4,opt,name=requeue,proto3" json:"requeue,omitempty"`
+	Requeue *v1.EnqueueRequest `protobuf:"bytes,4,opt,name=requeue,proto3" json:"requeue,omitempty"`
+	// In a lobby or hall, once a ticket's players are all here: the ticket, now this server's and returned.
+	Ticket *TicketView `protobuf:"bytes,5,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	// In a hall: the build that the closing server asked for, to be passed on in the next Move.
+	Build string `protobuf:"bytes,6,opt,name=build,proto3" json:"build,omitempty"`
+	// The ticket's traceparent, if it is traced.
+	Trace         string `protobuf:"bytes,7,opt,name=trace,proto3" json:"trace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1713,6 +1930,27 @@ func (x *Admission) GetRequeue() *v1.EnqueueRequest {
 		return x.Requeue
 	}
 	return nil
+}
+
+func (x *Admission) GetTicket() *TicketView {
+	if x != nil {
+		return x.Ticket
+	}
+	return nil
+}
+
+func (x *Admission) GetBuild() string {
+	if x != nil {
+		return x.Build
+	}
+	return ""
+}
+
+func (x *Admission) GetTrace() string {
+	if x != nil {
+		return x.Trace
+	}
+	return ""
 }
 
 type LookMatch struct {
@@ -1786,7 +2024,10 @@ type MatchView struct {
 	// Every seat revoked so far.
 	Revoked []*v1.SeatRevoked `protobuf:"bytes,6,rep,name=revoked,proto3" json:"revoked,omitempty"`
 	// Only when a look asks for it.
-	Roster        *v1.Match `protobuf:"bytes,7,opt,name=roster,proto3" json:"roster,omitempty"`
+	Roster *v1.Match `protobuf:"bytes,7,opt,name=roster,proto3" json:"roster,omitempty"`
+	// The roster's revision, and how many times backfill has added to it.
+	Revision      int32 `protobuf:"varint,8,opt,name=revision,proto3" json:"revision,omitempty"`
+	Fills         int32 `protobuf:"varint,9,opt,name=fills,proto3" json:"fills,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1870,18 +2111,41 @@ func (x *MatchView) GetRoster() *v1.Match {
 	return nil
 }
 
-// Reserves seats in one lobby for as many of the parties, whole and in order, as it has room for.
-// The route names those it took. FAULT_BUSY means that no lobby has room.
+func (x *MatchView) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *MatchView) GetFills() int32 {
+	if x != nil {
+		return x.Fills
+	}
+	return 0
+}
+
+// Reserves seats in one lobby or hall for as many of the parties, whole and in order, as it has room for.
+// The route names those it took. FAULT_BUSY means that none has room. The players of a named ticket that
+// is already on its way somewhere are left out, and if that is everyone the answer is FAULT_WRONG_STATE.
 type Move struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Chosen by the agent. The same id gives the same route.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The match on this server that the players were seated in.
+	// From an arena: the match on it that the players were seated in.
 	MatchId string      `protobuf:"bytes,2,opt,name=match_id,json=matchId,proto3" json:"match_id,omitempty"`
 	Parties []*v1.Party `protobuf:"bytes,3,rep,name=parties,proto3" json:"parties,omitempty"`
 	// A lobby to use if it has room.
-	Prefer        string   `protobuf:"bytes,4,opt,name=prefer,proto3" json:"prefer,omitempty"`
-	Avoid         []string `protobuf:"bytes,5,rep,name=avoid,proto3" json:"avoid,omitempty"`
+	Prefer string   `protobuf:"bytes,4,opt,name=prefer,proto3" json:"prefer,omitempty"`
+	Avoid  []string `protobuf:"bytes,5,rep,name=avoid,proto3" json:"avoid,omitempty"`
+	// The source's live tickets among these players. Each travels with its players and keeps its age.
+	TicketIds []string `protobuf:"bytes,6,rep,name=ticket_ids,json=ticketIds,proto3" json:"ticket_ids,omitempty"`
+	// The players are leaving a closing server, or a hall.
+	Migration bool `protobuf:"varint,7,opt,name=migration,proto3" json:"migration,omitempty"`
+	// Go to a hall. Only a migration may.
+	Hall bool `protobuf:"varint,8,opt,name=hall,proto3" json:"hall,omitempty"`
+	// The build that the players must land on. If empty, the cluster's target build, or any when it has none.
+	Build         string `protobuf:"bytes,9,opt,name=build,proto3" json:"build,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1951,6 +2215,433 @@ func (x *Move) GetAvoid() []string {
 	return nil
 }
 
+func (x *Move) GetTicketIds() []string {
+	if x != nil {
+		return x.TicketIds
+	}
+	return nil
+}
+
+func (x *Move) GetMigration() bool {
+	if x != nil {
+		return x.Migration
+	}
+	return false
+}
+
+func (x *Move) GetHall() bool {
+	if x != nil {
+		return x.Hall
+	}
+	return false
+}
+
+func (x *Move) GetBuild() string {
+	if x != nil {
+		return x.Build
+	}
+	return ""
+}
+
+// Tells the history of players whom a closing server or a hall could not pass on. A repeat is recorded again.
+type Dropped struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PlayerIds     []string               `protobuf:"bytes,1,rep,name=player_ids,json=playerIds,proto3" json:"player_ids,omitempty"`
+	Reason        v1.Reason              `protobuf:"varint,2,opt,name=reason,proto3,enum=muster.v1.Reason" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Dropped) Reset() {
+	*x = Dropped{}
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Dropped) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Dropped) ProtoMessage() {}
+
+func (x *Dropped) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Dropped.ProtoReflect.Descriptor instead.
+func (*Dropped) Descriptor() ([]byte, []int) {
+	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Dropped) GetPlayerIds() []string {
+	if x != nil {
+		return x.PlayerIds
+	}
+	return nil
+}
+
+func (x *Dropped) GetReason() v1.Reason {
+	if x != nil {
+		return x.Reason
+	}
+	return v1.Reason(0)
+}
+
+// Takes, renews or releases a player's session lock. The holder must take it again every minute to keep it.
+// If another live server holds it, that server is asked to release it, and this one gets a server hint when it does.
+type Lock struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	PlayerId string                 `protobuf:"bytes,1,opt,name=player_id,json=playerId,proto3" json:"player_id,omitempty"`
+	// Zero to take the lock. Otherwise the op applies only while this server holds the lock under that number.
+	Fence         int64 `protobuf:"varint,2,opt,name=fence,proto3" json:"fence,omitempty"`
+	Release       bool  `protobuf:"varint,3,opt,name=release,proto3" json:"release,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lock) Reset() {
+	*x = Lock{}
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lock) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lock) ProtoMessage() {}
+
+func (x *Lock) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lock.ProtoReflect.Descriptor instead.
+func (*Lock) Descriptor() ([]byte, []int) {
+	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Lock) GetPlayerId() string {
+	if x != nil {
+		return x.PlayerId
+	}
+	return ""
+}
+
+func (x *Lock) GetFence() int64 {
+	if x != nil {
+		return x.Fence
+	}
+	return 0
+}
+
+func (x *Lock) GetRelease() bool {
+	if x != nil {
+		return x.Release
+	}
+	return false
+}
+
+type LockView struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whether this server holds the lock now, and under which number. Each new holder gets a higher one.
+	Held          bool  `protobuf:"varint,1,opt,name=held,proto3" json:"held,omitempty"`
+	Fence         int64 `protobuf:"varint,2,opt,name=fence,proto3" json:"fence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LockView) Reset() {
+	*x = LockView{}
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LockView) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LockView) ProtoMessage() {}
+
+func (x *LockView) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LockView.ProtoReflect.Descriptor instead.
+func (*LockView) Descriptor() ([]byte, []int) {
+	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *LockView) GetHeld() bool {
+	if x != nil {
+		return x.Held
+	}
+	return false
+}
+
+func (x *LockView) GetFence() int64 {
+	if x != nil {
+		return x.Fence
+	}
+	return 0
+}
+
+// A reply to a ready check. One for any other match than the ticket's current one changes nothing.
+type Answer struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	TicketId string                 `protobuf:"bytes,1,opt,name=ticket_id,json=ticketId,proto3" json:"ticket_id,omitempty"`
+	MatchId  string                 `protobuf:"bytes,2,opt,name=match_id,json=matchId,proto3" json:"match_id,omitempty"`
+	// Empty means the whole party.
+	PlayerIds     []string `protobuf:"bytes,3,rep,name=player_ids,json=playerIds,proto3" json:"player_ids,omitempty"`
+	Accept        bool     `protobuf:"varint,4,opt,name=accept,proto3" json:"accept,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Answer) Reset() {
+	*x = Answer{}
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Answer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Answer) ProtoMessage() {}
+
+func (x *Answer) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Answer.ProtoReflect.Descriptor instead.
+func (*Answer) Descriptor() ([]byte, []int) {
+	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *Answer) GetTicketId() string {
+	if x != nil {
+		return x.TicketId
+	}
+	return ""
+}
+
+func (x *Answer) GetMatchId() string {
+	if x != nil {
+		return x.MatchId
+	}
+	return ""
+}
+
+func (x *Answer) GetPlayerIds() []string {
+	if x != nil {
+		return x.PlayerIds
+	}
+	return nil
+}
+
+func (x *Answer) GetAccept() bool {
+	if x != nil {
+		return x.Accept
+	}
+	return false
+}
+
+// Seated players have left a match that has backfill. They may be admitted again until their seats are filled.
+type Vacate struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	MatchId       string                 `protobuf:"bytes,1,opt,name=match_id,json=matchId,proto3" json:"match_id,omitempty"`
+	PlayerIds     []string               `protobuf:"bytes,2,rep,name=player_ids,json=playerIds,proto3" json:"player_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Vacate) Reset() {
+	*x = Vacate{}
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Vacate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Vacate) ProtoMessage() {}
+
+func (x *Vacate) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Vacate.ProtoReflect.Descriptor instead.
+func (*Vacate) Descriptor() ([]byte, []int) {
+	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *Vacate) GetMatchId() string {
+	if x != nil {
+		return x.MatchId
+	}
+	return ""
+}
+
+func (x *Vacate) GetPlayerIds() []string {
+	if x != nil {
+		return x.PlayerIds
+	}
+	return nil
+}
+
+// Starts or stops filling a running match's empty seats.
+type Backfill struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	MatchId       string                 `protobuf:"bytes,1,opt,name=match_id,json=matchId,proto3" json:"match_id,omitempty"`
+	Stop          bool                   `protobuf:"varint,2,opt,name=stop,proto3" json:"stop,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Backfill) Reset() {
+	*x = Backfill{}
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Backfill) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Backfill) ProtoMessage() {}
+
+func (x *Backfill) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Backfill.ProtoReflect.Descriptor instead.
+func (*Backfill) Descriptor() ([]byte, []int) {
+	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *Backfill) GetMatchId() string {
+	if x != nil {
+		return x.MatchId
+	}
+	return ""
+}
+
+func (x *Backfill) GetStop() bool {
+	if x != nil {
+		return x.Stop
+	}
+	return false
+}
+
+// Asks for a player's way back to their running match. It gives a new access code, which replaces the old.
+type Rejoin struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	PlayerId string                 `protobuf:"bytes,1,opt,name=player_id,json=playerId,proto3" json:"player_id,omitempty"`
+	// Signed by the studio's login service.
+	Proof         string `protobuf:"bytes,2,opt,name=proof,proto3" json:"proof,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rejoin) Reset() {
+	*x = Rejoin{}
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rejoin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rejoin) ProtoMessage() {}
+
+func (x *Rejoin) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rejoin.ProtoReflect.Descriptor instead.
+func (*Rejoin) Descriptor() ([]byte, []int) {
+	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *Rejoin) GetPlayerId() string {
+	if x != nil {
+		return x.PlayerId
+	}
+	return ""
+}
+
+func (x *Rejoin) GetProof() string {
+	if x != nil {
+		return x.Proof
+	}
+	return ""
+}
+
 var File_muster_wire_v1_wire_proto protoreflect.FileDescriptor
 
 const file_muster_wire_v1_wire_proto_rawDesc = "" +
@@ -1964,7 +2655,8 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"\x03now\x18\x01 \x01(\x03R\x03now\x12 \n" +
 	"\vcoordinator\x18\x02 \x01(\tR\vcoordinator\x120\n" +
 	"\aresults\x18\x03 \x03(\v2\x16.muster.wire.v1.ResultR\aresults\x12+\n" +
-	"\x05error\x18\x04 \x01(\v2\x15.muster.wire.v1.ErrorR\x05error\"\xdb\a\n" +
+	"\x05error\x18\x04 \x01(\v2\x15.muster.wire.v1.ErrorR\x05error\"\xa0\n" +
+	"\n" +
 	"\x02Op\x126\n" +
 	"\bregister\x18\x01 \x01(\v2\x18.muster.wire.v1.RegisterH\x00R\bregister\x12-\n" +
 	"\x05leave\x18\x02 \x01(\v2\x15.muster.wire.v1.LeaveH\x00R\x05leave\x12=\n" +
@@ -1989,8 +2681,15 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"abortMatch\x129\n" +
 	"\tend_match\x18\x0f \x01(\v2\x1a.muster.v1.EndMatchRequestH\x00R\bendMatch\x12E\n" +
 	"\rrelease_match\x18\x10 \x01(\v2\x1e.muster.v1.ReleaseMatchRequestH\x00R\freleaseMatch\x12*\n" +
-	"\x04move\x18\x11 \x01(\v2\x14.muster.wire.v1.MoveH\x00R\x04moveB\x06\n" +
-	"\x04kind\"\x89\x03\n" +
+	"\x04move\x18\x11 \x01(\v2\x14.muster.wire.v1.MoveH\x00R\x04move\x123\n" +
+	"\adropped\x18\x12 \x01(\v2\x17.muster.wire.v1.DroppedH\x00R\adropped\x12*\n" +
+	"\x04lock\x18\x13 \x01(\v2\x14.muster.wire.v1.LockH\x00R\x04lock\x120\n" +
+	"\x06answer\x18\x14 \x01(\v2\x16.muster.wire.v1.AnswerH\x00R\x06answer\x120\n" +
+	"\x06vacate\x18\x15 \x01(\v2\x16.muster.wire.v1.VacateH\x00R\x06vacate\x126\n" +
+	"\bbackfill\x18\x16 \x01(\v2\x18.muster.wire.v1.BackfillH\x00R\bbackfill\x120\n" +
+	"\x06rejoin\x18\x17 \x01(\v2\x16.muster.wire.v1.RejoinH\x00R\x06rejoin\x12\x14\n" +
+	"\x05trace\x18\x1e \x01(\tR\x05traceB\x06\n" +
+	"\x04kind\"\xb7\x03\n" +
 	"\x06Result\x12+\n" +
 	"\x05error\x18\x01 \x01(\v2\x15.muster.wire.v1.ErrorR\x05error\x122\n" +
 	"\x06ticket\x18\x02 \x01(\v2\x1a.muster.wire.v1.TicketViewR\x06ticket\x12/\n" +
@@ -2000,16 +2699,18 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"\x05route\x18\x06 \x01(\v2\x15.muster.wire.v1.RouteR\x05route\x12\x1d\n" +
 	"\n" +
 	"ticket_ids\x18\a \x03(\tR\tticketIds\x124\n" +
-	"\x06queues\x18\b \x01(\v2\x1c.muster.v1.GetQueuesResponseR\x06queues\"t\n" +
+	"\x06queues\x18\b \x01(\v2\x1c.muster.v1.GetQueuesResponseR\x06queues\x12,\n" +
+	"\x04lock\x18\t \x01(\v2\x18.muster.wire.v1.LockViewR\x04lock\"t\n" +
 	"\x05Error\x12+\n" +
 	"\x05fault\x18\x01 \x01(\x0e2\x15.muster.wire.v1.FaultR\x05fault\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12$\n" +
-	"\x0eretry_after_ms\x18\x03 \x01(\x05R\fretryAfterMs\"d\n" +
+	"\x0eretry_after_ms\x18\x03 \x01(\x05R\fretryAfterMs\"|\n" +
 	"\x04Hint\x12 \n" +
 	"\vcoordinator\x18\x01 \x01(\tR\vcoordinator\x12\x1d\n" +
 	"\n" +
 	"ticket_ids\x18\x02 \x03(\tR\tticketIds\x12\x1b\n" +
-	"\tmatch_ids\x18\x03 \x03(\tR\bmatchIds\"\xbf\x01\n" +
+	"\tmatch_ids\x18\x03 \x03(\tR\bmatchIds\x12\x16\n" +
+	"\x06server\x18\x04 \x01(\bR\x06server\"\xbf\x01\n" +
 	"\x04Beat\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\x06R\binstance\x12\x1e\n" +
 	"\n" +
@@ -2018,7 +2719,7 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"\badmitted\x18\x03 \x03(\v2\".muster.wire.v1.Beat.AdmittedEntryR\badmitted\x1a;\n" +
 	"\rAdmittedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xde\x01\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xb1\x02\n" +
 	"\bRegister\x12(\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x14.muster.wire.v1.RoleR\x04role\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x16\n" +
@@ -2027,14 +2728,23 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"\bcapacity\x18\x05 \x01(\x05R\bcapacity\x12\x14\n" +
 	"\x05modes\x18\x06 \x03(\tR\x05modes\x12\x18\n" +
 	"\arunning\x18\a \x03(\tR\arunning\x12\x14\n" +
-	"\x05first\x18\b \x01(\bR\x05first\"$\n" +
+	"\x05first\x18\b \x01(\bR\x05first\x12\x1a\n" +
+	"\bdraining\x18\t \x01(\bR\bdraining\x12\x18\n" +
+	"\aprivate\x18\n" +
+	" \x01(\bR\aprivate\x12\x1b\n" +
+	"\ton_demand\x18\v \x01(\bR\bonDemand\"$\n" +
 	"\x05Leave\x12\x1b\n" +
 	"\tgame_lost\x18\x01 \x01(\bR\bgameLost\"\f\n" +
 	"\n" +
-	"LookServer\")\n" +
+	"LookServer\"\xe2\x01\n" +
 	"\n" +
 	"ServerView\x12\x1b\n" +
-	"\tmatch_ids\x18\x01 \x03(\tR\bmatchIds\"P\n" +
+	"\tmatch_ids\x18\x01 \x03(\tR\bmatchIds\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x14\n" +
+	"\x05drain\x18\x03 \x01(\bR\x05drain\x12;\n" +
+	"\fannouncement\x18\x04 \x01(\v2\x17.muster.v1.AnnouncementR\fannouncement\x12'\n" +
+	"\x0fannouncement_id\x18\x05 \x01(\x03R\x0eannouncementId\x12!\n" +
+	"\flocks_wanted\x18\x06 \x03(\tR\vlocksWanted\"P\n" +
 	"\x06Cancel\x12\x1b\n" +
 	"\tticket_id\x18\x01 \x01(\tR\bticketId\x12)\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x11.muster.v1.ReasonR\x06reason\"S\n" +
@@ -2049,14 +2759,15 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"\aexplain\x18\x03 \x01(\bR\aexplain\x12\x16\n" +
 	"\x06repost\x18\x04 \x01(\bR\x06repost\"#\n" +
 	"\vListTickets\x12\x14\n" +
-	"\x05after\x18\x01 \x01(\tR\x05after\"\xb4\x01\n" +
+	"\x05after\x18\x01 \x01(\tR\x05after\"\xcc\x01\n" +
 	"\n" +
 	"TicketView\x12)\n" +
 	"\x06ticket\x18\x01 \x01(\v2\x11.muster.v1.TicketR\x06ticket\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x18\n" +
 	"\aattempt\x18\x03 \x01(\rR\aattempt\x12\x1a\n" +
 	"\breturned\x18\x04 \x01(\bR\breturned\x12+\n" +
-	"\x05route\x18\x05 \x01(\v2\x15.muster.wire.v1.RouteR\x05route\"\x9c\x01\n" +
+	"\x05route\x18\x05 \x01(\v2\x15.muster.wire.v1.RouteR\x05route\x12\x16\n" +
+	"\x06moving\x18\x06 \x01(\bR\x06moving\"\x9c\x01\n" +
 	"\x05Route\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06server\x18\x02 \x01(\tR\x06server\x12\x18\n" +
@@ -2068,16 +2779,19 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"\tticket_id\x18\x02 \x01(\tR\bticketId\x12\x1d\n" +
 	"\n" +
 	"player_ids\x18\x03 \x03(\tR\tplayerIds\x12+\n" +
-	"\afailure\x18\x04 \x01(\x0e2\x11.muster.v1.ReasonR\afailure\"\xa7\x01\n" +
+	"\afailure\x18\x04 \x01(\x0e2\x11.muster.v1.ReasonR\afailure\"\x87\x02\n" +
 	"\tAdmission\x124\n" +
 	"\bresponse\x18\x01 \x01(\v2\x18.muster.v1.AdmitResponseR\bresponse\x12\x19\n" +
 	"\broute_id\x18\x02 \x01(\tR\arouteId\x12\x14\n" +
 	"\x05party\x18\x03 \x03(\tR\x05party\x123\n" +
-	"\arequeue\x18\x04 \x01(\v2\x19.muster.v1.EnqueueRequestR\arequeue\"w\n" +
+	"\arequeue\x18\x04 \x01(\v2\x19.muster.v1.EnqueueRequestR\arequeue\x122\n" +
+	"\x06ticket\x18\x05 \x01(\v2\x1a.muster.wire.v1.TicketViewR\x06ticket\x12\x14\n" +
+	"\x05build\x18\x06 \x01(\tR\x05build\x12\x14\n" +
+	"\x05trace\x18\a \x01(\tR\x05trace\"w\n" +
 	"\tLookMatch\x12\x19\n" +
 	"\bmatch_id\x18\x01 \x01(\tR\amatchId\x127\n" +
 	"\tfreshness\x18\x02 \x01(\x0e2\x19.muster.wire.v1.FreshnessR\tfreshness\x12\x16\n" +
-	"\x06roster\x18\x03 \x01(\bR\x06roster\"\x86\x02\n" +
+	"\x06roster\x18\x03 \x01(\bR\x06roster\"\xb8\x02\n" +
 	"\tMatchView\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12+\n" +
@@ -2085,13 +2799,47 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"\x06reason\x18\x04 \x01(\x0e2\x11.muster.v1.ReasonR\x06reason\x12\x1b\n" +
 	"\tslot_held\x18\x05 \x01(\bR\bslotHeld\x120\n" +
 	"\arevoked\x18\x06 \x03(\v2\x16.muster.v1.SeatRevokedR\arevoked\x12(\n" +
-	"\x06roster\x18\a \x01(\v2\x10.muster.v1.MatchR\x06roster\"\x8b\x01\n" +
+	"\x06roster\x18\a \x01(\v2\x10.muster.v1.MatchR\x06roster\x12\x1a\n" +
+	"\brevision\x18\b \x01(\x05R\brevision\x12\x14\n" +
+	"\x05fills\x18\t \x01(\x05R\x05fills\"\xf2\x01\n" +
 	"\x04Move\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x19\n" +
 	"\bmatch_id\x18\x02 \x01(\tR\amatchId\x12*\n" +
 	"\aparties\x18\x03 \x03(\v2\x10.muster.v1.PartyR\aparties\x12\x16\n" +
 	"\x06prefer\x18\x04 \x01(\tR\x06prefer\x12\x14\n" +
-	"\x05avoid\x18\x05 \x03(\tR\x05avoid*\xe6\x01\n" +
+	"\x05avoid\x18\x05 \x03(\tR\x05avoid\x12\x1d\n" +
+	"\n" +
+	"ticket_ids\x18\x06 \x03(\tR\tticketIds\x12\x1c\n" +
+	"\tmigration\x18\a \x01(\bR\tmigration\x12\x12\n" +
+	"\x04hall\x18\b \x01(\bR\x04hall\x12\x14\n" +
+	"\x05build\x18\t \x01(\tR\x05build\"S\n" +
+	"\aDropped\x12\x1d\n" +
+	"\n" +
+	"player_ids\x18\x01 \x03(\tR\tplayerIds\x12)\n" +
+	"\x06reason\x18\x02 \x01(\x0e2\x11.muster.v1.ReasonR\x06reason\"S\n" +
+	"\x04Lock\x12\x1b\n" +
+	"\tplayer_id\x18\x01 \x01(\tR\bplayerId\x12\x14\n" +
+	"\x05fence\x18\x02 \x01(\x03R\x05fence\x12\x18\n" +
+	"\arelease\x18\x03 \x01(\bR\arelease\"4\n" +
+	"\bLockView\x12\x12\n" +
+	"\x04held\x18\x01 \x01(\bR\x04held\x12\x14\n" +
+	"\x05fence\x18\x02 \x01(\x03R\x05fence\"w\n" +
+	"\x06Answer\x12\x1b\n" +
+	"\tticket_id\x18\x01 \x01(\tR\bticketId\x12\x19\n" +
+	"\bmatch_id\x18\x02 \x01(\tR\amatchId\x12\x1d\n" +
+	"\n" +
+	"player_ids\x18\x03 \x03(\tR\tplayerIds\x12\x16\n" +
+	"\x06accept\x18\x04 \x01(\bR\x06accept\"B\n" +
+	"\x06Vacate\x12\x19\n" +
+	"\bmatch_id\x18\x01 \x01(\tR\amatchId\x12\x1d\n" +
+	"\n" +
+	"player_ids\x18\x02 \x03(\tR\tplayerIds\"9\n" +
+	"\bBackfill\x12\x19\n" +
+	"\bmatch_id\x18\x01 \x01(\tR\amatchId\x12\x12\n" +
+	"\x04stop\x18\x02 \x01(\bR\x04stop\";\n" +
+	"\x06Rejoin\x12\x1b\n" +
+	"\tplayer_id\x18\x01 \x01(\tR\bplayerId\x12\x14\n" +
+	"\x05proof\x18\x02 \x01(\tR\x05proof*\xe6\x01\n" +
 	"\x05Fault\x12\x15\n" +
 	"\x11FAULT_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11FAULT_UNAVAILABLE\x10\x01\x12\x0f\n" +
@@ -2105,13 +2853,14 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"\vFAULT_TAKEN\x10\b\x12\x10\n" +
 	"\fFAULT_DENIED\x10\t\x12\x15\n" +
 	"\x11FAULT_WRONG_STATE\x10\n" +
-	"*<\n" +
+	"*K\n" +
 	"\x04Role\x12\x14\n" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
 	"ROLE_LOBBY\x10\x01\x12\x0e\n" +
 	"\n" +
-	"ROLE_ARENA\x10\x02*S\n" +
+	"ROLE_ARENA\x10\x02\x12\r\n" +
+	"\tROLE_HALL\x10\x03*S\n" +
 	"\tFreshness\x12\x19\n" +
 	"\x15FRESHNESS_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10FRESHNESS_HINTED\x10\x01\x12\x15\n" +
@@ -2130,7 +2879,7 @@ func file_muster_wire_v1_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_wire_v1_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_muster_wire_v1_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_muster_wire_v1_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_muster_wire_v1_wire_proto_goTypes = []any{
 	(Fault)(0),                     // 0: muster.wire.v1.Fault
 	(Role)(0),                      // 1: muster.wire.v1.Role
@@ -2157,23 +2906,31 @@ var file_muster_wire_v1_wire_proto_goTypes = []any{
 	(*LookMatch)(nil),              // 22: muster.wire.v1.LookMatch
 	(*MatchView)(nil),              // 23: muster.wire.v1.MatchView
 	(*Move)(nil),                   // 24: muster.wire.v1.Move
-	nil,                            // 25: muster.wire.v1.Beat.AdmittedEntry
-	(*v1.EnqueueRequest)(nil),      // 26: muster.v1.EnqueueRequest
-	(*v1.GetQueuesRequest)(nil),    // 27: muster.v1.GetQueuesRequest
-	(*v1.AdmitRequest)(nil),        // 28: muster.v1.AdmitRequest
-	(*v1.StartMatchRequest)(nil),   // 29: muster.v1.StartMatchRequest
-	(*v1.AbortMatchRequest)(nil),   // 30: muster.v1.AbortMatchRequest
-	(*v1.EndMatchRequest)(nil),     // 31: muster.v1.EndMatchRequest
-	(*v1.ReleaseMatchRequest)(nil), // 32: muster.v1.ReleaseMatchRequest
-	(*v1.GetQueuesResponse)(nil),   // 33: muster.v1.GetQueuesResponse
-	(v1.Reason)(0),                 // 34: muster.v1.Reason
-	(*v1.Ticket)(nil),              // 35: muster.v1.Ticket
-	(*v1.Traveller)(nil),           // 36: muster.v1.Traveller
-	(*v1.AdmitResponse)(nil),       // 37: muster.v1.AdmitResponse
-	(v1.MatchState)(0),             // 38: muster.v1.MatchState
-	(*v1.SeatRevoked)(nil),         // 39: muster.v1.SeatRevoked
-	(*v1.Match)(nil),               // 40: muster.v1.Match
-	(*v1.Party)(nil),               // 41: muster.v1.Party
+	(*Dropped)(nil),                // 25: muster.wire.v1.Dropped
+	(*Lock)(nil),                   // 26: muster.wire.v1.Lock
+	(*LockView)(nil),               // 27: muster.wire.v1.LockView
+	(*Answer)(nil),                 // 28: muster.wire.v1.Answer
+	(*Vacate)(nil),                 // 29: muster.wire.v1.Vacate
+	(*Backfill)(nil),               // 30: muster.wire.v1.Backfill
+	(*Rejoin)(nil),                 // 31: muster.wire.v1.Rejoin
+	nil,                            // 32: muster.wire.v1.Beat.AdmittedEntry
+	(*v1.EnqueueRequest)(nil),      // 33: muster.v1.EnqueueRequest
+	(*v1.GetQueuesRequest)(nil),    // 34: muster.v1.GetQueuesRequest
+	(*v1.AdmitRequest)(nil),        // 35: muster.v1.AdmitRequest
+	(*v1.StartMatchRequest)(nil),   // 36: muster.v1.StartMatchRequest
+	(*v1.AbortMatchRequest)(nil),   // 37: muster.v1.AbortMatchRequest
+	(*v1.EndMatchRequest)(nil),     // 38: muster.v1.EndMatchRequest
+	(*v1.ReleaseMatchRequest)(nil), // 39: muster.v1.ReleaseMatchRequest
+	(*v1.GetQueuesResponse)(nil),   // 40: muster.v1.GetQueuesResponse
+	(*v1.Announcement)(nil),        // 41: muster.v1.Announcement
+	(v1.Reason)(0),                 // 42: muster.v1.Reason
+	(*v1.Ticket)(nil),              // 43: muster.v1.Ticket
+	(*v1.Traveller)(nil),           // 44: muster.v1.Traveller
+	(*v1.AdmitResponse)(nil),       // 45: muster.v1.AdmitResponse
+	(v1.MatchState)(0),             // 46: muster.v1.MatchState
+	(*v1.SeatRevoked)(nil),         // 47: muster.v1.SeatRevoked
+	(*v1.Match)(nil),               // 48: muster.v1.Match
+	(*v1.Party)(nil),               // 49: muster.v1.Party
 }
 var file_muster_wire_v1_wire_proto_depIdxs = []int32{
 	5,  // 0: muster.wire.v1.Call.ops:type_name -> muster.wire.v1.Op
@@ -2182,49 +2939,59 @@ var file_muster_wire_v1_wire_proto_depIdxs = []int32{
 	10, // 3: muster.wire.v1.Op.register:type_name -> muster.wire.v1.Register
 	11, // 4: muster.wire.v1.Op.leave:type_name -> muster.wire.v1.Leave
 	12, // 5: muster.wire.v1.Op.look_server:type_name -> muster.wire.v1.LookServer
-	26, // 6: muster.wire.v1.Op.enqueue:type_name -> muster.v1.EnqueueRequest
+	33, // 6: muster.wire.v1.Op.enqueue:type_name -> muster.v1.EnqueueRequest
 	14, // 7: muster.wire.v1.Op.cancel:type_name -> muster.wire.v1.Cancel
 	15, // 8: muster.wire.v1.Op.resume:type_name -> muster.wire.v1.Resume
 	16, // 9: muster.wire.v1.Op.look_ticket:type_name -> muster.wire.v1.LookTicket
 	20, // 10: muster.wire.v1.Op.travel:type_name -> muster.wire.v1.Travel
 	17, // 11: muster.wire.v1.Op.list_tickets:type_name -> muster.wire.v1.ListTickets
-	27, // 12: muster.wire.v1.Op.get_queues:type_name -> muster.v1.GetQueuesRequest
-	28, // 13: muster.wire.v1.Op.admit:type_name -> muster.v1.AdmitRequest
+	34, // 12: muster.wire.v1.Op.get_queues:type_name -> muster.v1.GetQueuesRequest
+	35, // 13: muster.wire.v1.Op.admit:type_name -> muster.v1.AdmitRequest
 	22, // 14: muster.wire.v1.Op.look_match:type_name -> muster.wire.v1.LookMatch
-	29, // 15: muster.wire.v1.Op.start_match:type_name -> muster.v1.StartMatchRequest
-	30, // 16: muster.wire.v1.Op.abort_match:type_name -> muster.v1.AbortMatchRequest
-	31, // 17: muster.wire.v1.Op.end_match:type_name -> muster.v1.EndMatchRequest
-	32, // 18: muster.wire.v1.Op.release_match:type_name -> muster.v1.ReleaseMatchRequest
+	36, // 15: muster.wire.v1.Op.start_match:type_name -> muster.v1.StartMatchRequest
+	37, // 16: muster.wire.v1.Op.abort_match:type_name -> muster.v1.AbortMatchRequest
+	38, // 17: muster.wire.v1.Op.end_match:type_name -> muster.v1.EndMatchRequest
+	39, // 18: muster.wire.v1.Op.release_match:type_name -> muster.v1.ReleaseMatchRequest
 	24, // 19: muster.wire.v1.Op.move:type_name -> muster.wire.v1.Move
-	7,  // 20: muster.wire.v1.Result.error:type_name -> muster.wire.v1.Error
-	18, // 21: muster.wire.v1.Result.ticket:type_name -> muster.wire.v1.TicketView
-	23, // 22: muster.wire.v1.Result.match:type_name -> muster.wire.v1.MatchView
-	13, // 23: muster.wire.v1.Result.server:type_name -> muster.wire.v1.ServerView
-	21, // 24: muster.wire.v1.Result.admission:type_name -> muster.wire.v1.Admission
-	19, // 25: muster.wire.v1.Result.route:type_name -> muster.wire.v1.Route
-	33, // 26: muster.wire.v1.Result.queues:type_name -> muster.v1.GetQueuesResponse
-	0,  // 27: muster.wire.v1.Error.fault:type_name -> muster.wire.v1.Fault
-	25, // 28: muster.wire.v1.Beat.admitted:type_name -> muster.wire.v1.Beat.AdmittedEntry
-	1,  // 29: muster.wire.v1.Register.role:type_name -> muster.wire.v1.Role
-	34, // 30: muster.wire.v1.Cancel.reason:type_name -> muster.v1.Reason
-	2,  // 31: muster.wire.v1.LookTicket.freshness:type_name -> muster.wire.v1.Freshness
-	35, // 32: muster.wire.v1.TicketView.ticket:type_name -> muster.v1.Ticket
-	19, // 33: muster.wire.v1.TicketView.route:type_name -> muster.wire.v1.Route
-	36, // 34: muster.wire.v1.Route.players:type_name -> muster.v1.Traveller
-	34, // 35: muster.wire.v1.Travel.failure:type_name -> muster.v1.Reason
-	37, // 36: muster.wire.v1.Admission.response:type_name -> muster.v1.AdmitResponse
-	26, // 37: muster.wire.v1.Admission.requeue:type_name -> muster.v1.EnqueueRequest
-	2,  // 38: muster.wire.v1.LookMatch.freshness:type_name -> muster.wire.v1.Freshness
-	38, // 39: muster.wire.v1.MatchView.state:type_name -> muster.v1.MatchState
-	34, // 40: muster.wire.v1.MatchView.reason:type_name -> muster.v1.Reason
-	39, // 41: muster.wire.v1.MatchView.revoked:type_name -> muster.v1.SeatRevoked
-	40, // 42: muster.wire.v1.MatchView.roster:type_name -> muster.v1.Match
-	41, // 43: muster.wire.v1.Move.parties:type_name -> muster.v1.Party
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	25, // 20: muster.wire.v1.Op.dropped:type_name -> muster.wire.v1.Dropped
+	26, // 21: muster.wire.v1.Op.lock:type_name -> muster.wire.v1.Lock
+	28, // 22: muster.wire.v1.Op.answer:type_name -> muster.wire.v1.Answer
+	29, // 23: muster.wire.v1.Op.vacate:type_name -> muster.wire.v1.Vacate
+	30, // 24: muster.wire.v1.Op.backfill:type_name -> muster.wire.v1.Backfill
+	31, // 25: muster.wire.v1.Op.rejoin:type_name -> muster.wire.v1.Rejoin
+	7,  // 26: muster.wire.v1.Result.error:type_name -> muster.wire.v1.Error
+	18, // 27: muster.wire.v1.Result.ticket:type_name -> muster.wire.v1.TicketView
+	23, // 28: muster.wire.v1.Result.match:type_name -> muster.wire.v1.MatchView
+	13, // 29: muster.wire.v1.Result.server:type_name -> muster.wire.v1.ServerView
+	21, // 30: muster.wire.v1.Result.admission:type_name -> muster.wire.v1.Admission
+	19, // 31: muster.wire.v1.Result.route:type_name -> muster.wire.v1.Route
+	40, // 32: muster.wire.v1.Result.queues:type_name -> muster.v1.GetQueuesResponse
+	27, // 33: muster.wire.v1.Result.lock:type_name -> muster.wire.v1.LockView
+	0,  // 34: muster.wire.v1.Error.fault:type_name -> muster.wire.v1.Fault
+	32, // 35: muster.wire.v1.Beat.admitted:type_name -> muster.wire.v1.Beat.AdmittedEntry
+	1,  // 36: muster.wire.v1.Register.role:type_name -> muster.wire.v1.Role
+	41, // 37: muster.wire.v1.ServerView.announcement:type_name -> muster.v1.Announcement
+	42, // 38: muster.wire.v1.Cancel.reason:type_name -> muster.v1.Reason
+	2,  // 39: muster.wire.v1.LookTicket.freshness:type_name -> muster.wire.v1.Freshness
+	43, // 40: muster.wire.v1.TicketView.ticket:type_name -> muster.v1.Ticket
+	19, // 41: muster.wire.v1.TicketView.route:type_name -> muster.wire.v1.Route
+	44, // 42: muster.wire.v1.Route.players:type_name -> muster.v1.Traveller
+	42, // 43: muster.wire.v1.Travel.failure:type_name -> muster.v1.Reason
+	45, // 44: muster.wire.v1.Admission.response:type_name -> muster.v1.AdmitResponse
+	33, // 45: muster.wire.v1.Admission.requeue:type_name -> muster.v1.EnqueueRequest
+	18, // 46: muster.wire.v1.Admission.ticket:type_name -> muster.wire.v1.TicketView
+	2,  // 47: muster.wire.v1.LookMatch.freshness:type_name -> muster.wire.v1.Freshness
+	46, // 48: muster.wire.v1.MatchView.state:type_name -> muster.v1.MatchState
+	42, // 49: muster.wire.v1.MatchView.reason:type_name -> muster.v1.Reason
+	47, // 50: muster.wire.v1.MatchView.revoked:type_name -> muster.v1.SeatRevoked
+	48, // 51: muster.wire.v1.MatchView.roster:type_name -> muster.v1.Match
+	49, // 52: muster.wire.v1.Move.parties:type_name -> muster.v1.Party
+	42, // 53: muster.wire.v1.Dropped.reason:type_name -> muster.v1.Reason
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_muster_wire_v1_wire_proto_init() }
@@ -2250,6 +3017,12 @@ func file_muster_wire_v1_wire_proto_init() {
 		(*Op_EndMatch)(nil),
 		(*Op_ReleaseMatch)(nil),
 		(*Op_Move)(nil),
+		(*Op_Dropped)(nil),
+		(*Op_Lock)(nil),
+		(*Op_Answer)(nil),
+		(*Op_Vacate)(nil),
+		(*Op_Backfill)(nil),
+		(*Op_Rejoin)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2257,7 +3030,7 @@ func file_muster_wire_v1_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_wire_v1_wire_proto_rawDesc), len(file_muster_wire_v1_wire_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   23,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

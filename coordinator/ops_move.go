@@ -1,0 +1,94 @@
+package coordinator
+
+import (
+	"cmp"
+
+	"github.com/mustermm/muster/coordinator/lifecycle"
+	"github.com/mustermm/muster/coordinator/record"
+	"github.com/mustermm/muster/internal/wire"
+	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
+)
+
+func (a asker) move(move *wirev1.Move) (*job, error) {
+	if err := checkMove(move); err != nil {
+		return nil, err
+	}
+	source := a.call.server
+	id := lifecycle.MoveID(source, move.Id)
+	keys := []record.Key{record.MatchKey(id)}
+	if move.MatchId != "" {
+		keys = append(keys, record.MatchKey(move.MatchId))
+	}
+	for _, ticket := range move.TicketIds {
+		keys = append(keys, record.TicketKey(source, ticket))
+	}
+	j := a.job(lifecycle.Any, (len(keys)+1)*costOfWrite, keys, func(s *lifecycle.Step) error {
+		return s.Move(source, move, a.fleet.Destinations(source, move))
+	})
+	j.done = func(r record.Reader, err error) {
+		if err == nil {
+			a.result().Route = lifecycle.MoveRoute(r, id, a.clock.millis())
+		}
+	}
+	return j, nil
+}
+
+func checkMove(move *wirev1.Move) error {
+	seen := map[string]bool{}
+	for _, party := range move.Parties {
+		if len(party.GetPlayerIds()) == 0 {
+			return wire.Invalid("parties", "a party is empty")
+		}
+		for _, player := range party.PlayerIds {
+			if err := wire.CheckID("parties", player); err != nil {
+				return err
+			}
+			if seen[player] {
+				return wire.Invalid("parties", "%q is named twice", player)
+			}
+			seen[player] = true
+		}
+	}
+	if len(seen) == 0 || len(seen) > wire.MaxMatchPlayers {
+		return wire.Invalid("parties", "have %d players; a move takes 1 to %d", len(seen), wire.MaxMatchPlayers)
+	}
+	if move.Hall && !move.Migration {
+		return wire.Invalid("hall", "only a migration goes to a hall")
+	}
+	return cmp.Or(
+		wire.CheckID("id", move.Id),
+		wire.CheckText("matchId", move.MatchId, wire.MaxIDBytes),
+		wire.CheckText("build", move.Build, wire.MaxIDBytes),
+		wire.CheckIDs("ticketIds", move.TicketIds, wire.MaxMatchPlayers),
+	)
+}
+
+func (a asker) dropped(report *wirev1.Dropped) (*job, error) {
+	if err := wire.CheckIDs("playerIds", report.PlayerIds, wire.MaxCallOps); err != nil {
+		return nil, err
+	}
+	return a.job(lifecycle.Any, costOfWrite, nil, func(s *lifecycle.Step) error {
+		s.Dropped(a.call.server, report)
+		return nil
+	}), nil
+}
+
+func (a asker) lock(req *wirev1.Lock) (*job, error) {
+	if err := wire.CheckID("playerId", req.PlayerId); err != nil {
+		return nil, err
+	}
+	return a.job(lifecycle.Any, costOfWrite, []record.Key{record.LockKey(req.PlayerId)}, func(s *lifecycle.Step) error {
+		a.result().Lock = s.Lock(a.call.server, a.call.instance, req)
+		return nil
+	}), nil
+}
+
+func (a asker) rejoin(req *wirev1.Rejoin) (*job, error) {
+	if err := cmp.Or(wire.CheckID("playerId", req.PlayerId), a.rules.Load().checkProof(req, a.call.server)); err != nil {
+		return nil, err
+	}
+	return a.job(lifecycle.Lobby, costOfWrite, []record.Key{record.PlayerKey(req.PlayerId)}, func(s *lifecycle.Step) (err error) {
+		a.result().Route, err = s.Rejoin(req.PlayerId)
+		return err
+	}), nil
+}
