@@ -3,8 +3,6 @@ package coordinator
 import (
 	"cmp"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/mustermm/muster/coordinator/lifecycle"
 	"github.com/mustermm/muster/coordinator/record"
 	"github.com/mustermm/muster/internal/wire"
@@ -71,8 +69,8 @@ func (a asker) abortMatch(req *musterv1.AbortMatchRequest) (*job, error) {
 }
 
 func (a asker) endMatch(req *musterv1.EndMatchRequest) (*job, error) {
-	if size := proto.Size(req.Result); size > wire.MaxResultBytes {
-		return nil, wire.Invalid("result", "is %d bytes; the limit is %d", size, wire.MaxResultBytes)
+	if err := wire.CheckResult(req.Result); err != nil {
+		return nil, err
 	}
 	return a.matchJob(req.MatchId, false, func(s *lifecycle.Step) error { return s.End(a.call.server, req) })
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -106,8 +107,48 @@ func attributeBytes(attributes map[string]*structpb.Value, used int) (int, error
 		if used += len(name) + proto.Size(value) + entryOverhead; used > MaxAttributeBytes {
 			return 0, Invalid("attributes", "take more than the limit of %d bytes a player", MaxAttributeBytes)
 		}
+		if !isJSON(value, maxValueDepth) {
+			return 0, Invalid("attributes."+name, notJSON, maxValueDepth)
+		}
 	}
 	return used, nil
+}
+
+// CheckResult refuses a match's result that is too large, or could not be shown as JSON.
+func CheckResult(result *structpb.Struct) error {
+	if size := proto.Size(result); size > MaxResultBytes {
+		return Invalid("result", "is %d bytes; the limit is %d", size, MaxResultBytes)
+	}
+	if result != nil && !isJSON(structpb.NewStructValue(result), maxValueDepth) {
+		return Invalid("result", notJSON, maxValueDepth)
+	}
+	return nil
+}
+
+const (
+	maxValueDepth = 32
+	notJSON       = "must be JSON: finite numbers and valid UTF-8, nested at most %d deep"
+)
+
+// isJSON is false for what a Go or binary caller can send, and a JSON reader of the roster or the history could not be given.
+func isJSON(value *structpb.Value, depth int) bool {
+	switch kind := value.GetKind().(type) {
+	case nil:
+		return false
+	case *structpb.Value_NumberValue:
+		return math.Abs(kind.NumberValue) <= math.MaxFloat64
+	case *structpb.Value_StringValue:
+		return utf8.ValidString(kind.StringValue)
+	case *structpb.Value_ListValue:
+		return depth > 0 && !slices.ContainsFunc(kind.ListValue.GetValues(), func(v *structpb.Value) bool { return !isJSON(v, depth-1) })
+	case *structpb.Value_StructValue:
+		for name, field := range kind.StructValue.GetFields() {
+			if depth == 0 || !utf8.ValidString(name) || !isJSON(field, depth-1) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // CheckRegister refuses a registration that no coordinator would take.
