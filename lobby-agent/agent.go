@@ -33,6 +33,10 @@ type Options struct {
 	Build string
 	// Capacity is the lobby's room in players, 100 by default.
 	Capacity int
+	// Private marks a lobby that belongs to its players. Muster sends nobody to it.
+	Private bool
+	// Shutdown says how the lobby closes.
+	Shutdown Shutdown
 
 	// GameTimeout is how long the game may go without a Poll or a change before its tickets lapse, 15 s by default.
 	GameTimeout time.Duration
@@ -46,6 +50,12 @@ type Options struct {
 	Logger *slog.Logger
 }
 
+// Shutdown holds the options of a soft shutdown, which both agents share.
+type Shutdown = agent.Shutdown
+
+// Stats is what Agent.Stats returns.
+type Stats = agent.Stats
+
 const defaultCapacity = 100
 
 // Agent serves one lobby, and is safe for concurrent use. Besides the methods listed here it has Run, Ready
@@ -54,10 +64,15 @@ const defaultCapacity = 100
 type Agent struct {
 	server
 	admitter
+	pending
 	core *agent.Core
 
 	enqueue     agent.Method[*musterv1.EnqueueRequest, *musterv1.Ticket]
 	cancel, get agent.Method[string, *musterv1.Ticket]
+}
+
+type pending struct {
+	musterv1connect.UnimplementedLobbyServiceHandler
 }
 
 type (

@@ -20,7 +20,7 @@ import (
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
 
-// Options describe an arena. Only ID is required.
+// Options describe an arena or a transit hall. Only ID is required.
 type Options struct {
 	// ID names the server in the fleet. An agent that starts with the ID of an earlier one takes over its matches.
 	ID string
@@ -34,6 +34,20 @@ type Options struct {
 	Slots int
 	// Modes are those that it hosts. Empty means all.
 	Modes []string
+	// OnDemand marks an arena that is used only once an external allocator has named it.
+	OnDemand bool
+	// Shutdown says how the server closes.
+	Shutdown Shutdown
+
+	// Hall makes the server a transit hall, which has no matches. It admits the players of closing servers and
+	// sends them on to public servers. Its game calls Admit, obeys teleport and kick events, and reports leaves.
+	Hall bool
+	// Capacity is a hall's room in players, 1000 by default.
+	Capacity int
+	// BounceGrace is how long a player stays in a hall before being sent on, 2 s by default.
+	BounceGrace time.Duration
+	// TransitWait is how long a player waits in a hall for a server with room before a kick, 5 min by default.
+	TransitWait time.Duration
 
 	// GameTimeout is how long the game may go without a Poll or a change before its matches are given up,
 	// 15 s by default.
@@ -48,12 +62,19 @@ type Options struct {
 	Logger *slog.Logger
 }
 
+// Shutdown holds the options of a soft shutdown, which both agents share.
+type Shutdown = agent.Shutdown
+
+// Stats is what Agent.Stats returns.
+type Stats = agent.Stats
+
 // Agent serves one arena, and is safe for concurrent use. Besides the methods listed here it has Run, Ready
 // and Check, and the rest of musterv1connect.TransitServiceHandler. The errors of that interface's methods
 // are *connect.Error. Replies may share memory with the agent, so treat them as read-only.
 type Agent struct {
 	server
 	admitter
+	pending
 	core *agent.Core
 
 	get     agent.Method[string, *musterv1.Match]
@@ -61,6 +82,10 @@ type Agent struct {
 	abort   agent.Method[*musterv1.AbortMatchRequest, none]
 	end     agent.Method[*musterv1.EndMatchRequest, none]
 	release agent.Method[*musterv1.ReleaseMatchRequest, none]
+}
+
+type pending struct {
+	musterv1connect.UnimplementedTransitServiceHandler
 }
 
 type (

@@ -16,10 +16,29 @@ type Config struct {
 	ID, Address, Region, Build string
 	Capacity                   int
 	Modes                      []string
+	Private, OnDemand          bool
+	Shutdown                   Shutdown
 
 	GameTimeout, TeleportTimeout, OrderTimeout time.Duration
 	TeleportAttempts                           int
 	Logger                                     *slog.Logger
+}
+
+// Shutdown holds the options of a soft shutdown. Its zero value is right for production.
+type Shutdown struct {
+	// Disabled is for local development: a close moves nobody and finishes at once, and Migrate is refused.
+	Disabled bool
+	// NoDirectHop sends players through a transit hall even when a public server has room for them.
+	NoDirectHop bool
+	// NextBuild is the build that players must land on, unless the call names one. If it is empty they land on
+	// the cluster's target build, or with no target on any open public server.
+	NextBuild string
+	// Grace is how long the server has left after SIGTERM, 30 s by default.
+	Grace time.Duration
+	// MoveDeadline is the part of Grace in which teleports may start: five sixths by default, so 25 s.
+	MoveDeadline time.Duration
+	// LeadTime is how long before an announced restart the players are migrated. Zero leaves that to the game.
+	LeadTime time.Duration
 }
 
 const (

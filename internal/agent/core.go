@@ -57,6 +57,7 @@ type Core struct {
 	Tracker    *teleport.Tracker
 	Presence   presence.Roster
 	Admissions presence.Admissions
+	Counts     Stats
 
 	mu       sync.Mutex
 	nc       *nats.Conn
@@ -75,10 +76,12 @@ type Core struct {
 	sweepAt time.Time
 	outbox  []link.Packet
 
-	started bool
-	ready   chan struct{}
-	stopped chan struct{}
-	stopErr error // set before stopped is closed
+	halted   chan struct{}
+	haltOnce sync.Once
+	started  bool
+	ready    chan struct{}
+	stopped  chan struct{}
+	stopErr  error // set before stopped is closed
 }
 
 // New makes an agent's core. It needs no mutex.
@@ -96,7 +99,7 @@ func New(nc *nats.Conn, config Config, role Role) (*Core, error) {
 		Log: config.Logger.With("server", config.ID), nc: nc, config: config, role: role,
 		instance: binary.LittleEndian.Uint64(random[:]) | 1,
 		timer:    time.NewTimer(0),
-		ready:    make(chan struct{}), stopped: make(chan struct{}),
+		ready:    make(chan struct{}), stopped: make(chan struct{}), halted: make(chan struct{}),
 	}
 	c.prefix = strconv.FormatUint(c.instance, 36) + "-"
 	c.Link = link.New(time.Now(), config.ID, c.instance)
@@ -198,6 +201,9 @@ func (c *Core) run(ctx context.Context) error {
 			c.tick()
 		case <-c.stopped:
 			return fmt.Errorf("server %q: %w", c.config.ID, c.stopErr)
+		case <-c.halted:
+			c.leave()
+			return nil
 		case <-ctx.Done():
 			c.leave()
 			return nil

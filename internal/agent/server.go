@@ -23,6 +23,9 @@ func (c *Core) Server() Server { return Server{c} }
 // agent takes over the server's id.
 func (s Server) Run(ctx context.Context) error { return s.core.run(ctx) }
 
+// Stop makes Run take the server out of the fleet and return now, whatever is under way. It moves nobody.
+func (s Server) Stop() { s.core.haltOnce.Do(func() { close(s.core.halted) }) }
+
 // Ready is closed once the server is registered and the work of any earlier run has been taken up.
 func (s Server) Ready() <-chan struct{} { return s.core.ready }
 

@@ -698,6 +698,220 @@ func (x *QueueSize) GetPlayers() int32 {
 	return 0
 }
 
+// A decline ends the whole party's ticket. An answer for an earlier match changes nothing.
+type AnswerReadyCheckRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	TicketId string                 `protobuf:"bytes,1,opt,name=ticket_id,json=ticketId,proto3" json:"ticket_id,omitempty"`
+	MatchId  string                 `protobuf:"bytes,2,opt,name=match_id,json=matchId,proto3" json:"match_id,omitempty"`
+	// Empty means the whole party.
+	PlayerIds []string `protobuf:"bytes,3,rep,name=player_ids,json=playerIds,proto3" json:"player_ids,omitempty"`
+	// Required, so that a forgotten field declines nothing.
+	Accept        *bool `protobuf:"varint,4,opt,name=accept,proto3,oneof" json:"accept,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnswerReadyCheckRequest) Reset() {
+	*x = AnswerReadyCheckRequest{}
+	mi := &file_muster_v1_lobby_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnswerReadyCheckRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnswerReadyCheckRequest) ProtoMessage() {}
+
+func (x *AnswerReadyCheckRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_lobby_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnswerReadyCheckRequest.ProtoReflect.Descriptor instead.
+func (*AnswerReadyCheckRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_lobby_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *AnswerReadyCheckRequest) GetTicketId() string {
+	if x != nil {
+		return x.TicketId
+	}
+	return ""
+}
+
+func (x *AnswerReadyCheckRequest) GetMatchId() string {
+	if x != nil {
+		return x.MatchId
+	}
+	return ""
+}
+
+func (x *AnswerReadyCheckRequest) GetPlayerIds() []string {
+	if x != nil {
+		return x.PlayerIds
+	}
+	return nil
+}
+
+func (x *AnswerReadyCheckRequest) GetAccept() bool {
+	if x != nil && x.Accept != nil {
+		return *x.Accept
+	}
+	return false
+}
+
+type AnswerReadyCheckResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ticket        *Ticket                `protobuf:"bytes,1,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnswerReadyCheckResponse) Reset() {
+	*x = AnswerReadyCheckResponse{}
+	mi := &file_muster_v1_lobby_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnswerReadyCheckResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnswerReadyCheckResponse) ProtoMessage() {}
+
+func (x *AnswerReadyCheckResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_lobby_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnswerReadyCheckResponse.ProtoReflect.Descriptor instead.
+func (*AnswerReadyCheckResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_lobby_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *AnswerReadyCheckResponse) GetTicket() *Ticket {
+	if x != nil {
+		return x.Ticket
+	}
+	return nil
+}
+
+// The player is taken to be present. It fails with not_found if they have no seat in a running match, and
+// with permission_denied if the proof is wrong. If the teleport fails, a move_failed event says so.
+type RejoinRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	PlayerId string                 `protobuf:"bytes,1,opt,name=player_id,json=playerId,proto3" json:"player_id,omitempty"`
+	// Signed by the studio's login service.
+	Proof         string `protobuf:"bytes,2,opt,name=proof,proto3" json:"proof,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RejoinRequest) Reset() {
+	*x = RejoinRequest{}
+	mi := &file_muster_v1_lobby_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RejoinRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RejoinRequest) ProtoMessage() {}
+
+func (x *RejoinRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_lobby_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RejoinRequest.ProtoReflect.Descriptor instead.
+func (*RejoinRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_lobby_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *RejoinRequest) GetPlayerId() string {
+	if x != nil {
+		return x.PlayerId
+	}
+	return ""
+}
+
+func (x *RejoinRequest) GetProof() string {
+	if x != nil {
+		return x.Proof
+	}
+	return ""
+}
+
+type RejoinResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	MatchId       string                 `protobuf:"bytes,1,opt,name=match_id,json=matchId,proto3" json:"match_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RejoinResponse) Reset() {
+	*x = RejoinResponse{}
+	mi := &file_muster_v1_lobby_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RejoinResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RejoinResponse) ProtoMessage() {}
+
+func (x *RejoinResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_lobby_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RejoinResponse.ProtoReflect.Descriptor instead.
+func (*RejoinResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_lobby_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *RejoinResponse) GetMatchId() string {
+	if x != nil {
+		return x.MatchId
+	}
+	return ""
+}
+
 var File_muster_v1_lobby_proto protoreflect.FileDescriptor
 
 const file_muster_v1_lobby_proto_rawDesc = "" +
@@ -736,7 +950,21 @@ const file_muster_v1_lobby_proto_rawDesc = "" +
 	"\tQueueSize\x12\x12\n" +
 	"\x04mode\x18\x01 \x01(\tR\x04mode\x12\x18\n" +
 	"\atickets\x18\x02 \x01(\x05R\atickets\x12\x18\n" +
-	"\aplayers\x18\x03 \x01(\x05R\aplayers2\xc8\a\n" +
+	"\aplayers\x18\x03 \x01(\x05R\aplayers\"\x98\x01\n" +
+	"\x17AnswerReadyCheckRequest\x12\x1b\n" +
+	"\tticket_id\x18\x01 \x01(\tR\bticketId\x12\x19\n" +
+	"\bmatch_id\x18\x02 \x01(\tR\amatchId\x12\x1d\n" +
+	"\n" +
+	"player_ids\x18\x03 \x03(\tR\tplayerIds\x12\x1b\n" +
+	"\x06accept\x18\x04 \x01(\bH\x00R\x06accept\x88\x01\x01B\t\n" +
+	"\a_accept\"E\n" +
+	"\x18AnswerReadyCheckResponse\x12)\n" +
+	"\x06ticket\x18\x01 \x01(\v2\x11.muster.v1.TicketR\x06ticket\"B\n" +
+	"\rRejoinRequest\x12\x1b\n" +
+	"\tplayer_id\x18\x01 \x01(\tR\bplayerId\x12\x14\n" +
+	"\x05proof\x18\x02 \x01(\tR\x05proof\"+\n" +
+	"\x0eRejoinResponse\x12\x19\n" +
+	"\bmatch_id\x18\x01 \x01(\tR\amatchId2\x97\f\n" +
 	"\fLobbyService\x12C\n" +
 	"\bRegister\x12\x1a.muster.v1.RegisterRequest\x1a\x1b.muster.v1.RegisterResponse\x12U\n" +
 	"\x0eReportPresence\x12 .muster.v1.ReportPresenceRequest\x1a!.muster.v1.ReportPresenceResponse\x12@\n" +
@@ -751,7 +979,15 @@ const file_muster_v1_lobby_proto_rawDesc = "" +
 	"\x0eReportTeleport\x12 .muster.v1.ReportTeleportRequest\x1a!.muster.v1.ReportTeleportResponse\x12:\n" +
 	"\x05Admit\x12\x17.muster.v1.AdmitRequest\x1a\x18.muster.v1.AdmitResponse\x12I\n" +
 	"\n" +
-	"AdmitBatch\x12\x1c.muster.v1.AdmitBatchRequest\x1a\x1d.muster.v1.AdmitBatchResponseB5Z3github.com/mustermm/muster/proto/muster/v1;musterv1b\x06proto3"
+	"AdmitBatch\x12\x1c.muster.v1.AdmitBatchRequest\x1a\x1d.muster.v1.AdmitBatchResponse\x12[\n" +
+	"\x10AnswerReadyCheck\x12\".muster.v1.AnswerReadyCheckRequest\x1a#.muster.v1.AnswerReadyCheckResponse\x12=\n" +
+	"\x06Rejoin\x12\x18.muster.v1.RejoinRequest\x1a\x19.muster.v1.RejoinResponse\x12:\n" +
+	"\x05Close\x12\x17.muster.v1.CloseRequest\x1a\x18.muster.v1.CloseResponse\x12@\n" +
+	"\aStopped\x12\x19.muster.v1.StoppedRequest\x1a\x1a.muster.v1.StoppedResponse\x12@\n" +
+	"\aMigrate\x12\x19.muster.v1.MigrateRequest\x1a\x1a.muster.v1.MigrateResponse\x12C\n" +
+	"\bAnnounce\x12\x1a.muster.v1.AnnounceRequest\x1a\x1b.muster.v1.AnnounceResponse\x12U\n" +
+	"\x0eAcquireSession\x12 .muster.v1.AcquireSessionRequest\x1a!.muster.v1.AcquireSessionResponse\x12U\n" +
+	"\x0eReleaseSession\x12 .muster.v1.ReleaseSessionRequest\x1a!.muster.v1.ReleaseSessionResponseB5Z3github.com/mustermm/muster/proto/muster/v1;musterv1b\x06proto3"
 
 var (
 	file_muster_v1_lobby_proto_rawDescOnce sync.Once
@@ -765,81 +1001,114 @@ func file_muster_v1_lobby_proto_rawDescGZIP() []byte {
 	return file_muster_v1_lobby_proto_rawDescData
 }
 
-var file_muster_v1_lobby_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_muster_v1_lobby_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_muster_v1_lobby_proto_goTypes = []any{
-	(*EnqueueResponse)(nil),        // 0: muster.v1.EnqueueResponse
-	(*CancelRequest)(nil),          // 1: muster.v1.CancelRequest
-	(*CancelResponse)(nil),         // 2: muster.v1.CancelResponse
-	(*GetTicketRequest)(nil),       // 3: muster.v1.GetTicketRequest
-	(*GetTicketResponse)(nil),      // 4: muster.v1.GetTicketResponse
-	(*TicketResult)(nil),           // 5: muster.v1.TicketResult
-	(*EnqueueBatchRequest)(nil),    // 6: muster.v1.EnqueueBatchRequest
-	(*EnqueueBatchResponse)(nil),   // 7: muster.v1.EnqueueBatchResponse
-	(*CancelBatchRequest)(nil),     // 8: muster.v1.CancelBatchRequest
-	(*CancelBatchResponse)(nil),    // 9: muster.v1.CancelBatchResponse
-	(*GetTicketBatchRequest)(nil),  // 10: muster.v1.GetTicketBatchRequest
-	(*GetTicketBatchResponse)(nil), // 11: muster.v1.GetTicketBatchResponse
-	(*GetQueuesRequest)(nil),       // 12: muster.v1.GetQueuesRequest
-	(*GetQueuesResponse)(nil),      // 13: muster.v1.GetQueuesResponse
-	(*QueueSize)(nil),              // 14: muster.v1.QueueSize
-	(*Ticket)(nil),                 // 15: muster.v1.Ticket
-	(*Error)(nil),                  // 16: muster.v1.Error
-	(*EnqueueRequest)(nil),         // 17: muster.v1.EnqueueRequest
-	(*RegisterRequest)(nil),        // 18: muster.v1.RegisterRequest
-	(*ReportPresenceRequest)(nil),  // 19: muster.v1.ReportPresenceRequest
-	(*PollRequest)(nil),            // 20: muster.v1.PollRequest
-	(*ReportTeleportRequest)(nil),  // 21: muster.v1.ReportTeleportRequest
-	(*AdmitRequest)(nil),           // 22: muster.v1.AdmitRequest
-	(*AdmitBatchRequest)(nil),      // 23: muster.v1.AdmitBatchRequest
-	(*RegisterResponse)(nil),       // 24: muster.v1.RegisterResponse
-	(*ReportPresenceResponse)(nil), // 25: muster.v1.ReportPresenceResponse
-	(*PollResponse)(nil),           // 26: muster.v1.PollResponse
-	(*ReportTeleportResponse)(nil), // 27: muster.v1.ReportTeleportResponse
-	(*AdmitResponse)(nil),          // 28: muster.v1.AdmitResponse
-	(*AdmitBatchResponse)(nil),     // 29: muster.v1.AdmitBatchResponse
+	(*EnqueueResponse)(nil),          // 0: muster.v1.EnqueueResponse
+	(*CancelRequest)(nil),            // 1: muster.v1.CancelRequest
+	(*CancelResponse)(nil),           // 2: muster.v1.CancelResponse
+	(*GetTicketRequest)(nil),         // 3: muster.v1.GetTicketRequest
+	(*GetTicketResponse)(nil),        // 4: muster.v1.GetTicketResponse
+	(*TicketResult)(nil),             // 5: muster.v1.TicketResult
+	(*EnqueueBatchRequest)(nil),      // 6: muster.v1.EnqueueBatchRequest
+	(*EnqueueBatchResponse)(nil),     // 7: muster.v1.EnqueueBatchResponse
+	(*CancelBatchRequest)(nil),       // 8: muster.v1.CancelBatchRequest
+	(*CancelBatchResponse)(nil),      // 9: muster.v1.CancelBatchResponse
+	(*GetTicketBatchRequest)(nil),    // 10: muster.v1.GetTicketBatchRequest
+	(*GetTicketBatchResponse)(nil),   // 11: muster.v1.GetTicketBatchResponse
+	(*GetQueuesRequest)(nil),         // 12: muster.v1.GetQueuesRequest
+	(*GetQueuesResponse)(nil),        // 13: muster.v1.GetQueuesResponse
+	(*QueueSize)(nil),                // 14: muster.v1.QueueSize
+	(*AnswerReadyCheckRequest)(nil),  // 15: muster.v1.AnswerReadyCheckRequest
+	(*AnswerReadyCheckResponse)(nil), // 16: muster.v1.AnswerReadyCheckResponse
+	(*RejoinRequest)(nil),            // 17: muster.v1.RejoinRequest
+	(*RejoinResponse)(nil),           // 18: muster.v1.RejoinResponse
+	(*Ticket)(nil),                   // 19: muster.v1.Ticket
+	(*Error)(nil),                    // 20: muster.v1.Error
+	(*EnqueueRequest)(nil),           // 21: muster.v1.EnqueueRequest
+	(*RegisterRequest)(nil),          // 22: muster.v1.RegisterRequest
+	(*ReportPresenceRequest)(nil),    // 23: muster.v1.ReportPresenceRequest
+	(*PollRequest)(nil),              // 24: muster.v1.PollRequest
+	(*ReportTeleportRequest)(nil),    // 25: muster.v1.ReportTeleportRequest
+	(*AdmitRequest)(nil),             // 26: muster.v1.AdmitRequest
+	(*AdmitBatchRequest)(nil),        // 27: muster.v1.AdmitBatchRequest
+	(*CloseRequest)(nil),             // 28: muster.v1.CloseRequest
+	(*StoppedRequest)(nil),           // 29: muster.v1.StoppedRequest
+	(*MigrateRequest)(nil),           // 30: muster.v1.MigrateRequest
+	(*AnnounceRequest)(nil),          // 31: muster.v1.AnnounceRequest
+	(*AcquireSessionRequest)(nil),    // 32: muster.v1.AcquireSessionRequest
+	(*ReleaseSessionRequest)(nil),    // 33: muster.v1.ReleaseSessionRequest
+	(*RegisterResponse)(nil),         // 34: muster.v1.RegisterResponse
+	(*ReportPresenceResponse)(nil),   // 35: muster.v1.ReportPresenceResponse
+	(*PollResponse)(nil),             // 36: muster.v1.PollResponse
+	(*ReportTeleportResponse)(nil),   // 37: muster.v1.ReportTeleportResponse
+	(*AdmitResponse)(nil),            // 38: muster.v1.AdmitResponse
+	(*AdmitBatchResponse)(nil),       // 39: muster.v1.AdmitBatchResponse
+	(*CloseResponse)(nil),            // 40: muster.v1.CloseResponse
+	(*StoppedResponse)(nil),          // 41: muster.v1.StoppedResponse
+	(*MigrateResponse)(nil),          // 42: muster.v1.MigrateResponse
+	(*AnnounceResponse)(nil),         // 43: muster.v1.AnnounceResponse
+	(*AcquireSessionResponse)(nil),   // 44: muster.v1.AcquireSessionResponse
+	(*ReleaseSessionResponse)(nil),   // 45: muster.v1.ReleaseSessionResponse
 }
 var file_muster_v1_lobby_proto_depIdxs = []int32{
-	15, // 0: muster.v1.EnqueueResponse.ticket:type_name -> muster.v1.Ticket
-	15, // 1: muster.v1.CancelResponse.ticket:type_name -> muster.v1.Ticket
-	15, // 2: muster.v1.GetTicketResponse.ticket:type_name -> muster.v1.Ticket
-	15, // 3: muster.v1.TicketResult.ticket:type_name -> muster.v1.Ticket
-	16, // 4: muster.v1.TicketResult.error:type_name -> muster.v1.Error
-	17, // 5: muster.v1.EnqueueBatchRequest.requests:type_name -> muster.v1.EnqueueRequest
+	19, // 0: muster.v1.EnqueueResponse.ticket:type_name -> muster.v1.Ticket
+	19, // 1: muster.v1.CancelResponse.ticket:type_name -> muster.v1.Ticket
+	19, // 2: muster.v1.GetTicketResponse.ticket:type_name -> muster.v1.Ticket
+	19, // 3: muster.v1.TicketResult.ticket:type_name -> muster.v1.Ticket
+	20, // 4: muster.v1.TicketResult.error:type_name -> muster.v1.Error
+	21, // 5: muster.v1.EnqueueBatchRequest.requests:type_name -> muster.v1.EnqueueRequest
 	5,  // 6: muster.v1.EnqueueBatchResponse.results:type_name -> muster.v1.TicketResult
 	5,  // 7: muster.v1.CancelBatchResponse.results:type_name -> muster.v1.TicketResult
 	5,  // 8: muster.v1.GetTicketBatchResponse.results:type_name -> muster.v1.TicketResult
 	14, // 9: muster.v1.GetQueuesResponse.queues:type_name -> muster.v1.QueueSize
-	18, // 10: muster.v1.LobbyService.Register:input_type -> muster.v1.RegisterRequest
-	19, // 11: muster.v1.LobbyService.ReportPresence:input_type -> muster.v1.ReportPresenceRequest
-	17, // 12: muster.v1.LobbyService.Enqueue:input_type -> muster.v1.EnqueueRequest
-	6,  // 13: muster.v1.LobbyService.EnqueueBatch:input_type -> muster.v1.EnqueueBatchRequest
-	1,  // 14: muster.v1.LobbyService.Cancel:input_type -> muster.v1.CancelRequest
-	8,  // 15: muster.v1.LobbyService.CancelBatch:input_type -> muster.v1.CancelBatchRequest
-	3,  // 16: muster.v1.LobbyService.GetTicket:input_type -> muster.v1.GetTicketRequest
-	10, // 17: muster.v1.LobbyService.GetTicketBatch:input_type -> muster.v1.GetTicketBatchRequest
-	12, // 18: muster.v1.LobbyService.GetQueues:input_type -> muster.v1.GetQueuesRequest
-	20, // 19: muster.v1.LobbyService.Poll:input_type -> muster.v1.PollRequest
-	21, // 20: muster.v1.LobbyService.ReportTeleport:input_type -> muster.v1.ReportTeleportRequest
-	22, // 21: muster.v1.LobbyService.Admit:input_type -> muster.v1.AdmitRequest
-	23, // 22: muster.v1.LobbyService.AdmitBatch:input_type -> muster.v1.AdmitBatchRequest
-	24, // 23: muster.v1.LobbyService.Register:output_type -> muster.v1.RegisterResponse
-	25, // 24: muster.v1.LobbyService.ReportPresence:output_type -> muster.v1.ReportPresenceResponse
-	0,  // 25: muster.v1.LobbyService.Enqueue:output_type -> muster.v1.EnqueueResponse
-	7,  // 26: muster.v1.LobbyService.EnqueueBatch:output_type -> muster.v1.EnqueueBatchResponse
-	2,  // 27: muster.v1.LobbyService.Cancel:output_type -> muster.v1.CancelResponse
-	9,  // 28: muster.v1.LobbyService.CancelBatch:output_type -> muster.v1.CancelBatchResponse
-	4,  // 29: muster.v1.LobbyService.GetTicket:output_type -> muster.v1.GetTicketResponse
-	11, // 30: muster.v1.LobbyService.GetTicketBatch:output_type -> muster.v1.GetTicketBatchResponse
-	13, // 31: muster.v1.LobbyService.GetQueues:output_type -> muster.v1.GetQueuesResponse
-	26, // 32: muster.v1.LobbyService.Poll:output_type -> muster.v1.PollResponse
-	27, // 33: muster.v1.LobbyService.ReportTeleport:output_type -> muster.v1.ReportTeleportResponse
-	28, // 34: muster.v1.LobbyService.Admit:output_type -> muster.v1.AdmitResponse
-	29, // 35: muster.v1.LobbyService.AdmitBatch:output_type -> muster.v1.AdmitBatchResponse
-	23, // [23:36] is the sub-list for method output_type
-	10, // [10:23] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	19, // 10: muster.v1.AnswerReadyCheckResponse.ticket:type_name -> muster.v1.Ticket
+	22, // 11: muster.v1.LobbyService.Register:input_type -> muster.v1.RegisterRequest
+	23, // 12: muster.v1.LobbyService.ReportPresence:input_type -> muster.v1.ReportPresenceRequest
+	21, // 13: muster.v1.LobbyService.Enqueue:input_type -> muster.v1.EnqueueRequest
+	6,  // 14: muster.v1.LobbyService.EnqueueBatch:input_type -> muster.v1.EnqueueBatchRequest
+	1,  // 15: muster.v1.LobbyService.Cancel:input_type -> muster.v1.CancelRequest
+	8,  // 16: muster.v1.LobbyService.CancelBatch:input_type -> muster.v1.CancelBatchRequest
+	3,  // 17: muster.v1.LobbyService.GetTicket:input_type -> muster.v1.GetTicketRequest
+	10, // 18: muster.v1.LobbyService.GetTicketBatch:input_type -> muster.v1.GetTicketBatchRequest
+	12, // 19: muster.v1.LobbyService.GetQueues:input_type -> muster.v1.GetQueuesRequest
+	24, // 20: muster.v1.LobbyService.Poll:input_type -> muster.v1.PollRequest
+	25, // 21: muster.v1.LobbyService.ReportTeleport:input_type -> muster.v1.ReportTeleportRequest
+	26, // 22: muster.v1.LobbyService.Admit:input_type -> muster.v1.AdmitRequest
+	27, // 23: muster.v1.LobbyService.AdmitBatch:input_type -> muster.v1.AdmitBatchRequest
+	15, // 24: muster.v1.LobbyService.AnswerReadyCheck:input_type -> muster.v1.AnswerReadyCheckRequest
+	17, // 25: muster.v1.LobbyService.Rejoin:input_type -> muster.v1.RejoinRequest
+	28, // 26: muster.v1.LobbyService.Close:input_type -> muster.v1.CloseRequest
+	29, // 27: muster.v1.LobbyService.Stopped:input_type -> muster.v1.StoppedRequest
+	30, // 28: muster.v1.LobbyService.Migrate:input_type -> muster.v1.MigrateRequest
+	31, // 29: muster.v1.LobbyService.Announce:input_type -> muster.v1.AnnounceRequest
+	32, // 30: muster.v1.LobbyService.AcquireSession:input_type -> muster.v1.AcquireSessionRequest
+	33, // 31: muster.v1.LobbyService.ReleaseSession:input_type -> muster.v1.ReleaseSessionRequest
+	34, // 32: muster.v1.LobbyService.Register:output_type -> muster.v1.RegisterResponse
+	35, // 33: muster.v1.LobbyService.ReportPresence:output_type -> muster.v1.ReportPresenceResponse
+	0,  // 34: muster.v1.LobbyService.Enqueue:output_type -> muster.v1.EnqueueResponse
+	7,  // 35: muster.v1.LobbyService.EnqueueBatch:output_type -> muster.v1.EnqueueBatchResponse
+	2,  // 36: muster.v1.LobbyService.Cancel:output_type -> muster.v1.CancelResponse
+	9,  // 37: muster.v1.LobbyService.CancelBatch:output_type -> muster.v1.CancelBatchResponse
+	4,  // 38: muster.v1.LobbyService.GetTicket:output_type -> muster.v1.GetTicketResponse
+	11, // 39: muster.v1.LobbyService.GetTicketBatch:output_type -> muster.v1.GetTicketBatchResponse
+	13, // 40: muster.v1.LobbyService.GetQueues:output_type -> muster.v1.GetQueuesResponse
+	36, // 41: muster.v1.LobbyService.Poll:output_type -> muster.v1.PollResponse
+	37, // 42: muster.v1.LobbyService.ReportTeleport:output_type -> muster.v1.ReportTeleportResponse
+	38, // 43: muster.v1.LobbyService.Admit:output_type -> muster.v1.AdmitResponse
+	39, // 44: muster.v1.LobbyService.AdmitBatch:output_type -> muster.v1.AdmitBatchResponse
+	16, // 45: muster.v1.LobbyService.AnswerReadyCheck:output_type -> muster.v1.AnswerReadyCheckResponse
+	18, // 46: muster.v1.LobbyService.Rejoin:output_type -> muster.v1.RejoinResponse
+	40, // 47: muster.v1.LobbyService.Close:output_type -> muster.v1.CloseResponse
+	41, // 48: muster.v1.LobbyService.Stopped:output_type -> muster.v1.StoppedResponse
+	42, // 49: muster.v1.LobbyService.Migrate:output_type -> muster.v1.MigrateResponse
+	43, // 50: muster.v1.LobbyService.Announce:output_type -> muster.v1.AnnounceResponse
+	44, // 51: muster.v1.LobbyService.AcquireSession:output_type -> muster.v1.AcquireSessionResponse
+	45, // 52: muster.v1.LobbyService.ReleaseSession:output_type -> muster.v1.ReleaseSessionResponse
+	32, // [32:53] is the sub-list for method output_type
+	11, // [11:32] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_lobby_proto_init() }
@@ -849,13 +1118,14 @@ func file_muster_v1_lobby_proto_init() {
 	}
 	file_muster_v1_server_proto_init()
 	file_muster_v1_ticket_proto_init()
+	file_muster_v1_lobby_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_lobby_proto_rawDesc), len(file_muster_v1_lobby_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

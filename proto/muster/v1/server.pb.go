@@ -96,6 +96,66 @@ func (TeleportResult) EnumDescriptor() ([]byte, []int) {
 	return file_muster_v1_server_proto_rawDescGZIP(), []int{0}
 }
 
+type CloseReason int32
+
+const (
+	// The same as UPDATE.
+	CloseReason_CLOSE_REASON_UNSPECIFIED CloseReason = 0
+	// The server makes way for another build. SIGTERM has this reason.
+	CloseReason_CLOSE_REASON_UPDATE CloseReason = 1
+	// The server or its host needs work.
+	CloseReason_CLOSE_REASON_MAINTENANCE CloseReason = 2
+	// Nobody is moved.
+	CloseReason_CLOSE_REASON_MODERATION CloseReason = 3
+	// An operator drained the server.
+	CloseReason_CLOSE_REASON_DRAIN CloseReason = 4
+)
+
+// Enum value maps for CloseReason.
+var (
+	CloseReason_name = map[int32]string{
+		0: "CLOSE_REASON_UNSPECIFIED",
+		1: "CLOSE_REASON_UPDATE",
+		2: "CLOSE_REASON_MAINTENANCE",
+		3: "CLOSE_REASON_MODERATION",
+		4: "CLOSE_REASON_DRAIN",
+	}
+	CloseReason_value = map[string]int32{
+		"CLOSE_REASON_UNSPECIFIED": 0,
+		"CLOSE_REASON_UPDATE":      1,
+		"CLOSE_REASON_MAINTENANCE": 2,
+		"CLOSE_REASON_MODERATION":  3,
+		"CLOSE_REASON_DRAIN":       4,
+	}
+)
+
+func (x CloseReason) Enum() *CloseReason {
+	p := new(CloseReason)
+	*p = x
+	return p
+}
+
+func (x CloseReason) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CloseReason) Descriptor() protoreflect.EnumDescriptor {
+	return file_muster_v1_server_proto_enumTypes[1].Descriptor()
+}
+
+func (CloseReason) Type() protoreflect.EnumType {
+	return &file_muster_v1_server_proto_enumTypes[1]
+}
+
+func (x CloseReason) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CloseReason.Descriptor instead.
+func (CloseReason) EnumDescriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{1}
+}
+
 // Changes what the agent's options say about this server. An absent field keeps its value.
 type RegisterRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -103,7 +163,7 @@ type RegisterRequest struct {
 	Address *string `protobuf:"bytes,1,opt,name=address,proto3,oneof" json:"address,omitempty"`
 	Region  *string `protobuf:"bytes,2,opt,name=region,proto3,oneof" json:"region,omitempty"`
 	Build   *string `protobuf:"bytes,3,opt,name=build,proto3,oneof" json:"build,omitempty"`
-	// A lobby's room, in players.
+	// A lobby's or a transit hall's room, in players.
 	Capacity *int32 `protobuf:"varint,4,opt,name=capacity,proto3,oneof" json:"capacity,omitempty"`
 	// An arena's room, in matches.
 	Slots *int32 `protobuf:"varint,5,opt,name=slots,proto3,oneof" json:"slots,omitempty"`
@@ -578,6 +638,14 @@ type Event struct {
 	//	*Event_SeatRevoked
 	//	*Event_MatchOver
 	//	*Event_MoveFailed
+	//	*Event_Closing
+	//	*Event_Closed
+	//	*Event_Announcement
+	//	*Event_AnnouncementWithdrawn
+	//	*Event_Kick
+	//	*Event_SessionWanted
+	//	*Event_SessionLost
+	//	*Event_ReadyCheck
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -692,6 +760,78 @@ func (x *Event) GetMoveFailed() *MoveFailed {
 	return nil
 }
 
+func (x *Event) GetClosing() *Closing {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Closing); ok {
+			return x.Closing
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetClosed() *Closed {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Closed); ok {
+			return x.Closed
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetAnnouncement() *Announcement {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Announcement); ok {
+			return x.Announcement
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetAnnouncementWithdrawn() *AnnouncementWithdrawn {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_AnnouncementWithdrawn); ok {
+			return x.AnnouncementWithdrawn
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetKick() *Kick {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Kick); ok {
+			return x.Kick
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetSessionWanted() *Session {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_SessionWanted); ok {
+			return x.SessionWanted
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetSessionLost() *Session {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_SessionLost); ok {
+			return x.SessionLost
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetReadyCheck() *ReadyPrompt {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_ReadyCheck); ok {
+			return x.ReadyCheck
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -705,12 +845,12 @@ type Event_Withdrawal struct {
 }
 
 type Event_Ticket struct {
-	// A ticket ended or was queued again.
+	// A ticket ended, was queued again, came here with its players, or left with them (moved_to).
 	Ticket *Ticket `protobuf:"bytes,3,opt,name=ticket,proto3,oneof"`
 }
 
 type Event_Match struct {
-	// A match was placed on this server.
+	// A match was placed on this server, or backfill added to its roster.
 	Match *Match `protobuf:"bytes,4,opt,name=match,proto3,oneof"`
 }
 
@@ -730,6 +870,41 @@ type Event_MoveFailed struct {
 	MoveFailed *MoveFailed `protobuf:"bytes,8,opt,name=move_failed,json=moveFailed,proto3,oneof"`
 }
 
+type Event_Closing struct {
+	Closing *Closing `protobuf:"bytes,9,opt,name=closing,proto3,oneof"`
+}
+
+type Event_Closed struct {
+	Closed *Closed `protobuf:"bytes,10,opt,name=closed,proto3,oneof"`
+}
+
+type Event_Announcement struct {
+	// A restart is planned, in place of any earlier one.
+	Announcement *Announcement `protobuf:"bytes,11,opt,name=announcement,proto3,oneof"`
+}
+
+type Event_AnnouncementWithdrawn struct {
+	AnnouncementWithdrawn *AnnouncementWithdrawn `protobuf:"bytes,12,opt,name=announcement_withdrawn,json=announcementWithdrawn,proto3,oneof"`
+}
+
+type Event_Kick struct {
+	Kick *Kick `protobuf:"bytes,13,opt,name=kick,proto3,oneof"`
+}
+
+type Event_SessionWanted struct {
+	// Save this player's data, then call ReleaseSession.
+	SessionWanted *Session `protobuf:"bytes,14,opt,name=session_wanted,json=sessionWanted,proto3,oneof"`
+}
+
+type Event_SessionLost struct {
+	// This server no longer holds the lock. Save nothing more for this player.
+	SessionLost *Session `protobuf:"bytes,15,opt,name=session_lost,json=sessionLost,proto3,oneof"`
+}
+
+type Event_ReadyCheck struct {
+	ReadyCheck *ReadyPrompt `protobuf:"bytes,16,opt,name=ready_check,json=readyCheck,proto3,oneof"`
+}
+
 func (*Event_Teleport) isEvent_Kind() {}
 
 func (*Event_Withdrawal) isEvent_Kind() {}
@@ -745,6 +920,22 @@ func (*Event_SeatRevoked) isEvent_Kind() {}
 func (*Event_MatchOver) isEvent_Kind() {}
 
 func (*Event_MoveFailed) isEvent_Kind() {}
+
+func (*Event_Closing) isEvent_Kind() {}
+
+func (*Event_Closed) isEvent_Kind() {}
+
+func (*Event_Announcement) isEvent_Kind() {}
+
+func (*Event_AnnouncementWithdrawn) isEvent_Kind() {}
+
+func (*Event_Kick) isEvent_Kind() {}
+
+func (*Event_SessionWanted) isEvent_Kind() {}
+
+func (*Event_SessionLost) isEvent_Kind() {}
+
+func (*Event_ReadyCheck) isEvent_Kind() {}
 
 // An order to send players to another server. Each client needs only the address and its own access code.
 type Teleport struct {
@@ -1123,7 +1314,7 @@ func (x *MatchOver) GetSlotHeld() bool {
 	return false
 }
 
-// These players could not be sent to a lobby, and are still on this server.
+// These players could not be sent on, and are still on this server.
 type MoveFailed struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	PlayerIds     []string               `protobuf:"bytes,1,rep,name=player_ids,json=playerIds,proto3" json:"player_ids,omitempty"`
@@ -1554,6 +1745,900 @@ func (x *AdmitResult) GetError() *Error {
 	return nil
 }
 
+// A close cannot be undone. A second one can only bring the deadline forward, or stop the moves for moderation.
+type CloseRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Reason CloseReason            `protobuf:"varint,1,opt,name=reason,proto3,enum=muster.v1.CloseReason" json:"reason,omitempty"`
+	// How long the server has left, at most a day. If absent, a lobby or hall has its grace (30 s by default),
+	// and an arena waits for its matches to end and has its grace from then.
+	DeadlineSeconds *float64 `protobuf:"fixed64,2,opt,name=deadline_seconds,json=deadlineSeconds,proto3,oneof" json:"deadline_seconds,omitempty"`
+	// The build that the players must land on. If empty: the agent's next build, else the cluster's target, else any.
+	Build         string `protobuf:"bytes,3,opt,name=build,proto3" json:"build,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CloseRequest) Reset() {
+	*x = CloseRequest{}
+	mi := &file_muster_v1_server_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CloseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CloseRequest) ProtoMessage() {}
+
+func (x *CloseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_server_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CloseRequest.ProtoReflect.Descriptor instead.
+func (*CloseRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *CloseRequest) GetReason() CloseReason {
+	if x != nil {
+		return x.Reason
+	}
+	return CloseReason_CLOSE_REASON_UNSPECIFIED
+}
+
+func (x *CloseRequest) GetDeadlineSeconds() float64 {
+	if x != nil && x.DeadlineSeconds != nil {
+		return *x.DeadlineSeconds
+	}
+	return 0
+}
+
+func (x *CloseRequest) GetBuild() string {
+	if x != nil {
+		return x.Build
+	}
+	return ""
+}
+
+type CloseResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CloseResponse) Reset() {
+	*x = CloseResponse{}
+	mi := &file_muster_v1_server_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CloseResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CloseResponse) ProtoMessage() {}
+
+func (x *CloseResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_server_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CloseResponse.ProtoReflect.Descriptor instead.
+func (*CloseResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{24}
+}
+
+// The server is closing. This comes before any order of the close, and again if the deadline comes forward.
+// Tell the players, keep polling, carry out the orders, and report each player who leaves.
+type Closing struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Reason  CloseReason            `protobuf:"varint,1,opt,name=reason,proto3,enum=muster.v1.CloseReason" json:"reason,omitempty"`
+	Players int32                  `protobuf:"varint,2,opt,name=players,proto3" json:"players,omitempty"`
+	// How long the server has left. Absent while an arena waits for its matches to end.
+	DeadlineSeconds *float64 `protobuf:"fixed64,3,opt,name=deadline_seconds,json=deadlineSeconds,proto3,oneof" json:"deadline_seconds,omitempty"`
+	// In an arena with a deadline: how long its matches may go on before they are aborted.
+	PlaySeconds   float64 `protobuf:"fixed64,4,opt,name=play_seconds,json=playSeconds,proto3" json:"play_seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Closing) Reset() {
+	*x = Closing{}
+	mi := &file_muster_v1_server_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Closing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Closing) ProtoMessage() {}
+
+func (x *Closing) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_server_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Closing.ProtoReflect.Descriptor instead.
+func (*Closing) Descriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *Closing) GetReason() CloseReason {
+	if x != nil {
+		return x.Reason
+	}
+	return CloseReason_CLOSE_REASON_UNSPECIFIED
+}
+
+func (x *Closing) GetPlayers() int32 {
+	if x != nil {
+		return x.Players
+	}
+	return 0
+}
+
+func (x *Closing) GetDeadlineSeconds() float64 {
+	if x != nil && x.DeadlineSeconds != nil {
+		return *x.DeadlineSeconds
+	}
+	return 0
+}
+
+func (x *Closing) GetPlaySeconds() float64 {
+	if x != nil {
+		return x.PlaySeconds
+	}
+	return 0
+}
+
+// The close has finished and the agent is leaving. Disconnect anyone who is still here, and exit.
+type Closed struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many players were sent on, and how many could not be.
+	Migrated      int32 `protobuf:"varint,1,opt,name=migrated,proto3" json:"migrated,omitempty"`
+	Dropped       int32 `protobuf:"varint,2,opt,name=dropped,proto3" json:"dropped,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Closed) Reset() {
+	*x = Closed{}
+	mi := &file_muster_v1_server_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Closed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Closed) ProtoMessage() {}
+
+func (x *Closed) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_server_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Closed.ProtoReflect.Descriptor instead.
+func (*Closed) Descriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *Closed) GetMigrated() int32 {
+	if x != nil {
+		return x.Migrated
+	}
+	return 0
+}
+
+func (x *Closed) GetDropped() int32 {
+	if x != nil {
+		return x.Dropped
+	}
+	return 0
+}
+
+// While a closing server holds session locks, it waits up to 5 s for this call. Only then does it send
+// session_wanted for each lock and move the players.
+type StoppedRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoppedRequest) Reset() {
+	*x = StoppedRequest{}
+	mi := &file_muster_v1_server_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoppedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoppedRequest) ProtoMessage() {}
+
+func (x *StoppedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_server_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoppedRequest.ProtoReflect.Descriptor instead.
+func (*StoppedRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{27}
+}
+
+type StoppedResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoppedResponse) Reset() {
+	*x = StoppedResponse{}
+	mi := &file_muster_v1_server_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoppedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoppedResponse) ProtoMessage() {}
+
+func (x *StoppedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_server_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoppedResponse.ProtoReflect.Descriptor instead.
+func (*StoppedResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{28}
+}
+
+// From then on the server takes no new match or player, and whoever still arrives is moved too. It stays up
+// until it is closed, and a player who cannot be moved stays on it. An arena moves only the players of matches
+// that are over. A refusal changes nothing. Its message starts with "no players" or "disabled"
+// (failed_precondition), or "reserve failed" (resource_exhausted).
+type MigrateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in CloseRequest.
+	Build         string `protobuf:"bytes,1,opt,name=build,proto3" json:"build,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MigrateRequest) Reset() {
+	*x = MigrateRequest{}
+	mi := &file_muster_v1_server_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MigrateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MigrateRequest) ProtoMessage() {}
+
+func (x *MigrateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_server_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MigrateRequest.ProtoReflect.Descriptor instead.
+func (*MigrateRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *MigrateRequest) GetBuild() string {
+	if x != nil {
+		return x.Build
+	}
+	return ""
+}
+
+type MigrateResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many players are being moved.
+	Players       int32 `protobuf:"varint,1,opt,name=players,proto3" json:"players,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MigrateResponse) Reset() {
+	*x = MigrateResponse{}
+	mi := &file_muster_v1_server_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MigrateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MigrateResponse) ProtoMessage() {}
+
+func (x *MigrateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_server_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MigrateResponse.ProtoReflect.Descriptor instead.
+func (*MigrateResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *MigrateResponse) GetPlayers() int32 {
+	if x != nil {
+		return x.Players
+	}
+	return 0
+}
+
+// The game hears of it as an event. If the agent has a lead time, it migrates that long before the restart.
+type AnnounceRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent withdraws the plan. That does not call back a migration that has begun.
+	Announcement  *Announcement `protobuf:"bytes,1,opt,name=announcement,proto3" json:"announcement,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnnounceRequest) Reset() {
+	*x = AnnounceRequest{}
+	mi := &file_muster_v1_server_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnnounceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnnounceRequest) ProtoMessage() {}
+
+func (x *AnnounceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_server_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnnounceRequest.ProtoReflect.Descriptor instead.
+func (*AnnounceRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *AnnounceRequest) GetAnnouncement() *Announcement {
+	if x != nil {
+		return x.Announcement
+	}
+	return nil
+}
+
+type AnnounceResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnnounceResponse) Reset() {
+	*x = AnnounceResponse{}
+	mi := &file_muster_v1_server_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnnounceResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnnounceResponse) ProtoMessage() {}
+
+func (x *AnnounceResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_server_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnnounceResponse.ProtoReflect.Descriptor instead.
+func (*AnnounceResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{32}
+}
+
+type AnnouncementWithdrawn struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnnouncementWithdrawn) Reset() {
+	*x = AnnouncementWithdrawn{}
+	mi := &file_muster_v1_server_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnnouncementWithdrawn) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnnouncementWithdrawn) ProtoMessage() {}
+
+func (x *AnnouncementWithdrawn) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_server_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnnouncementWithdrawn.ProtoReflect.Descriptor instead.
+func (*AnnouncementWithdrawn) Descriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{33}
+}
+
+// Disconnect these players from the transit hall, and show them the message.
+type Kick struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PlayerIds     []string               `protobuf:"bytes,1,rep,name=player_ids,json=playerIds,proto3" json:"player_ids,omitempty"`
+	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	Reason        Reason                 `protobuf:"varint,3,opt,name=reason,proto3,enum=muster.v1.Reason" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Kick) Reset() {
+	*x = Kick{}
+	mi := &file_muster_v1_server_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Kick) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Kick) ProtoMessage() {}
+
+func (x *Kick) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_server_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Kick.ProtoReflect.Descriptor instead.
+func (*Kick) Descriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *Kick) GetPlayerIds() []string {
+	if x != nil {
+		return x.PlayerIds
+	}
+	return nil
+}
+
+func (x *Kick) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Kick) GetReason() Reason {
+	if x != nil {
+		return x.Reason
+	}
+	return Reason_REASON_UNSPECIFIED
+}
+
+// If another server holds the lock, it is asked to save and release, and the call waits up to 15 s for that.
+// After any error, do not load the profile. Taking a lock that this server holds gives the same fence.
+type AcquireSessionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PlayerId      string                 `protobuf:"bytes,1,opt,name=player_id,json=playerId,proto3" json:"player_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcquireSessionRequest) Reset() {
+	*x = AcquireSessionRequest{}
+	mi := &file_muster_v1_server_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcquireSessionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcquireSessionRequest) ProtoMessage() {}
+
+func (x *AcquireSessionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_server_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcquireSessionRequest.ProtoReflect.Descriptor instead.
+func (*AcquireSessionRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *AcquireSessionRequest) GetPlayerId() string {
+	if x != nil {
+		return x.PlayerId
+	}
+	return ""
+}
+
+type AcquireSessionResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Higher for each new holder. Send it with every save, and have the store refuse one lower than it has seen.
+	Fence         int64 `protobuf:"varint,1,opt,name=fence,proto3" json:"fence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcquireSessionResponse) Reset() {
+	*x = AcquireSessionResponse{}
+	mi := &file_muster_v1_server_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcquireSessionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcquireSessionResponse) ProtoMessage() {}
+
+func (x *AcquireSessionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_server_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcquireSessionResponse.ProtoReflect.Descriptor instead.
+func (*AcquireSessionResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *AcquireSessionResponse) GetFence() int64 {
+	if x != nil {
+		return x.Fence
+	}
+	return 0
+}
+
+// Releasing a lock that is no longer held under this fence changes nothing.
+type ReleaseSessionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PlayerId      string                 `protobuf:"bytes,1,opt,name=player_id,json=playerId,proto3" json:"player_id,omitempty"`
+	Fence         int64                  `protobuf:"varint,2,opt,name=fence,proto3" json:"fence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseSessionRequest) Reset() {
+	*x = ReleaseSessionRequest{}
+	mi := &file_muster_v1_server_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseSessionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseSessionRequest) ProtoMessage() {}
+
+func (x *ReleaseSessionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_server_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseSessionRequest.ProtoReflect.Descriptor instead.
+func (*ReleaseSessionRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *ReleaseSessionRequest) GetPlayerId() string {
+	if x != nil {
+		return x.PlayerId
+	}
+	return ""
+}
+
+func (x *ReleaseSessionRequest) GetFence() int64 {
+	if x != nil {
+		return x.Fence
+	}
+	return 0
+}
+
+type ReleaseSessionResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseSessionResponse) Reset() {
+	*x = ReleaseSessionResponse{}
+	mi := &file_muster_v1_server_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseSessionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseSessionResponse) ProtoMessage() {}
+
+func (x *ReleaseSessionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_server_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseSessionResponse.ProtoReflect.Descriptor instead.
+func (*ReleaseSessionResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{38}
+}
+
+// A session lock of this server's.
+type Session struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PlayerId      string                 `protobuf:"bytes,1,opt,name=player_id,json=playerId,proto3" json:"player_id,omitempty"`
+	Fence         int64                  `protobuf:"varint,2,opt,name=fence,proto3" json:"fence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Session) Reset() {
+	*x = Session{}
+	mi := &file_muster_v1_server_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Session) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Session) ProtoMessage() {}
+
+func (x *Session) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_server_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Session.ProtoReflect.Descriptor instead.
+func (*Session) Descriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *Session) GetPlayerId() string {
+	if x != nil {
+		return x.PlayerId
+	}
+	return ""
+}
+
+func (x *Session) GetFence() int64 {
+	if x != nil {
+		return x.Fence
+	}
+	return 0
+}
+
+// A ticket's match waits for its players to accept. It comes again whenever the count changes. Answer with
+// AnswerReadyCheck. What follows is a teleport order, or a ticket event that ends the ticket or queues it again.
+type ReadyPrompt struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	TicketId string                 `protobuf:"bytes,1,opt,name=ticket_id,json=ticketId,proto3" json:"ticket_id,omitempty"`
+	MatchId  string                 `protobuf:"bytes,2,opt,name=match_id,json=matchId,proto3" json:"match_id,omitempty"`
+	// Players of the whole match.
+	Accepted         int32   `protobuf:"varint,3,opt,name=accepted,proto3" json:"accepted,omitempty"`
+	Players          int32   `protobuf:"varint,4,opt,name=players,proto3" json:"players,omitempty"`
+	RemainingSeconds float64 `protobuf:"fixed64,5,opt,name=remaining_seconds,json=remainingSeconds,proto3" json:"remaining_seconds,omitempty"`
+	// Those of this ticket who have yet to answer.
+	Unanswered    []string `protobuf:"bytes,6,rep,name=unanswered,proto3" json:"unanswered,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadyPrompt) Reset() {
+	*x = ReadyPrompt{}
+	mi := &file_muster_v1_server_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadyPrompt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadyPrompt) ProtoMessage() {}
+
+func (x *ReadyPrompt) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_server_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadyPrompt.ProtoReflect.Descriptor instead.
+func (*ReadyPrompt) Descriptor() ([]byte, []int) {
+	return file_muster_v1_server_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *ReadyPrompt) GetTicketId() string {
+	if x != nil {
+		return x.TicketId
+	}
+	return ""
+}
+
+func (x *ReadyPrompt) GetMatchId() string {
+	if x != nil {
+		return x.MatchId
+	}
+	return ""
+}
+
+func (x *ReadyPrompt) GetAccepted() int32 {
+	if x != nil {
+		return x.Accepted
+	}
+	return 0
+}
+
+func (x *ReadyPrompt) GetPlayers() int32 {
+	if x != nil {
+		return x.Players
+	}
+	return 0
+}
+
+func (x *ReadyPrompt) GetRemainingSeconds() float64 {
+	if x != nil {
+		return x.RemainingSeconds
+	}
+	return 0
+}
+
+func (x *ReadyPrompt) GetUnanswered() []string {
+	if x != nil {
+		return x.Unanswered
+	}
+	return nil
+}
+
 var File_muster_v1_server_proto protoreflect.FileDescriptor
 
 const file_muster_v1_server_proto_rawDesc = "" +
@@ -1603,7 +2688,7 @@ const file_muster_v1_server_proto_rawDesc = "" +
 	"\fPollResponse\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12(\n" +
 	"\x06events\x18\x02 \x03(\v2\x10.muster.v1.EventR\x06events\x12\x18\n" +
-	"\aresumed\x18\x03 \x01(\bR\aresumed\"\xb6\x03\n" +
+	"\aresumed\x18\x03 \x01(\bR\aresumed\"\x85\a\n" +
 	"\x05Event\x121\n" +
 	"\bteleport\x18\x01 \x01(\v2\x13.muster.v1.TeleportH\x00R\bteleport\x127\n" +
 	"\n" +
@@ -1616,7 +2701,17 @@ const file_muster_v1_server_proto_rawDesc = "" +
 	"\n" +
 	"match_over\x18\a \x01(\v2\x14.muster.v1.MatchOverH\x00R\tmatchOver\x128\n" +
 	"\vmove_failed\x18\b \x01(\v2\x15.muster.v1.MoveFailedH\x00R\n" +
-	"moveFailedB\x06\n" +
+	"moveFailed\x12.\n" +
+	"\aclosing\x18\t \x01(\v2\x12.muster.v1.ClosingH\x00R\aclosing\x12+\n" +
+	"\x06closed\x18\n" +
+	" \x01(\v2\x11.muster.v1.ClosedH\x00R\x06closed\x12=\n" +
+	"\fannouncement\x18\v \x01(\v2\x17.muster.v1.AnnouncementH\x00R\fannouncement\x12Y\n" +
+	"\x16announcement_withdrawn\x18\f \x01(\v2 .muster.v1.AnnouncementWithdrawnH\x00R\x15announcementWithdrawn\x12%\n" +
+	"\x04kick\x18\r \x01(\v2\x0f.muster.v1.KickH\x00R\x04kick\x12;\n" +
+	"\x0esession_wanted\x18\x0e \x01(\v2\x12.muster.v1.SessionH\x00R\rsessionWanted\x127\n" +
+	"\fsession_lost\x18\x0f \x01(\v2\x12.muster.v1.SessionH\x00R\vsessionLost\x129\n" +
+	"\vready_check\x18\x10 \x01(\v2\x16.muster.v1.ReadyPromptH\x00R\n" +
+	"readyCheckB\x06\n" +
 	"\x04kind\"\xcf\x01\n" +
 	"\bTeleport\x12\x19\n" +
 	"\border_id\x18\x01 \x01(\tR\aorderId\x12\x19\n" +
@@ -1675,7 +2770,57 @@ const file_muster_v1_server_proto_rawDesc = "" +
 	"\aresults\x18\x01 \x03(\v2\x16.muster.v1.AdmitResultR\aresults\"k\n" +
 	"\vAdmitResult\x124\n" +
 	"\badmitted\x18\x01 \x01(\v2\x18.muster.v1.AdmitResponseR\badmitted\x12&\n" +
-	"\x05error\x18\x02 \x01(\v2\x10.muster.v1.ErrorR\x05error*\x9c\x02\n" +
+	"\x05error\x18\x02 \x01(\v2\x10.muster.v1.ErrorR\x05error\"\x99\x01\n" +
+	"\fCloseRequest\x12.\n" +
+	"\x06reason\x18\x01 \x01(\x0e2\x16.muster.v1.CloseReasonR\x06reason\x12.\n" +
+	"\x10deadline_seconds\x18\x02 \x01(\x01H\x00R\x0fdeadlineSeconds\x88\x01\x01\x12\x14\n" +
+	"\x05build\x18\x03 \x01(\tR\x05buildB\x13\n" +
+	"\x11_deadline_seconds\"\x0f\n" +
+	"\rCloseResponse\"\xbb\x01\n" +
+	"\aClosing\x12.\n" +
+	"\x06reason\x18\x01 \x01(\x0e2\x16.muster.v1.CloseReasonR\x06reason\x12\x18\n" +
+	"\aplayers\x18\x02 \x01(\x05R\aplayers\x12.\n" +
+	"\x10deadline_seconds\x18\x03 \x01(\x01H\x00R\x0fdeadlineSeconds\x88\x01\x01\x12!\n" +
+	"\fplay_seconds\x18\x04 \x01(\x01R\vplaySecondsB\x13\n" +
+	"\x11_deadline_seconds\">\n" +
+	"\x06Closed\x12\x1a\n" +
+	"\bmigrated\x18\x01 \x01(\x05R\bmigrated\x12\x18\n" +
+	"\adropped\x18\x02 \x01(\x05R\adropped\"\x10\n" +
+	"\x0eStoppedRequest\"\x11\n" +
+	"\x0fStoppedResponse\"&\n" +
+	"\x0eMigrateRequest\x12\x14\n" +
+	"\x05build\x18\x01 \x01(\tR\x05build\"+\n" +
+	"\x0fMigrateResponse\x12\x18\n" +
+	"\aplayers\x18\x01 \x01(\x05R\aplayers\"N\n" +
+	"\x0fAnnounceRequest\x12;\n" +
+	"\fannouncement\x18\x01 \x01(\v2\x17.muster.v1.AnnouncementR\fannouncement\"\x12\n" +
+	"\x10AnnounceResponse\"\x17\n" +
+	"\x15AnnouncementWithdrawn\"j\n" +
+	"\x04Kick\x12\x1d\n" +
+	"\n" +
+	"player_ids\x18\x01 \x03(\tR\tplayerIds\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12)\n" +
+	"\x06reason\x18\x03 \x01(\x0e2\x11.muster.v1.ReasonR\x06reason\"4\n" +
+	"\x15AcquireSessionRequest\x12\x1b\n" +
+	"\tplayer_id\x18\x01 \x01(\tR\bplayerId\".\n" +
+	"\x16AcquireSessionResponse\x12\x14\n" +
+	"\x05fence\x18\x01 \x01(\x03R\x05fence\"J\n" +
+	"\x15ReleaseSessionRequest\x12\x1b\n" +
+	"\tplayer_id\x18\x01 \x01(\tR\bplayerId\x12\x14\n" +
+	"\x05fence\x18\x02 \x01(\x03R\x05fence\"\x18\n" +
+	"\x16ReleaseSessionResponse\"<\n" +
+	"\aSession\x12\x1b\n" +
+	"\tplayer_id\x18\x01 \x01(\tR\bplayerId\x12\x14\n" +
+	"\x05fence\x18\x02 \x01(\x03R\x05fence\"\xc8\x01\n" +
+	"\vReadyPrompt\x12\x1b\n" +
+	"\tticket_id\x18\x01 \x01(\tR\bticketId\x12\x19\n" +
+	"\bmatch_id\x18\x02 \x01(\tR\amatchId\x12\x1a\n" +
+	"\baccepted\x18\x03 \x01(\x05R\baccepted\x12\x18\n" +
+	"\aplayers\x18\x04 \x01(\x05R\aplayers\x12+\n" +
+	"\x11remaining_seconds\x18\x05 \x01(\x01R\x10remainingSeconds\x12\x1e\n" +
+	"\n" +
+	"unanswered\x18\x06 \x03(\tR\n" +
+	"unanswered*\x9c\x02\n" +
 	"\x0eTeleportResult\x12\x1f\n" +
 	"\x1bTELEPORT_RESULT_UNSPECIFIED\x10\x00\x12\x1d\n" +
 	"\x19TELEPORT_RESULT_SUCCEEDED\x10\x01\x12\x1a\n" +
@@ -1685,7 +2830,13 @@ const file_muster_v1_server_proto_rawDesc = "" +
 	"\x15TELEPORT_RESULT_ENDED\x10\x05\x12 \n" +
 	"\x1cTELEPORT_RESULT_UNAUTHORIZED\x10\x06\x12\x1d\n" +
 	"\x19TELEPORT_RESULT_NOT_FOUND\x10\a\x12\x1b\n" +
-	"\x17TELEPORT_RESULT_UNKNOWN\x10\bB5Z3github.com/mustermm/muster/proto/muster/v1;musterv1b\x06proto3"
+	"\x17TELEPORT_RESULT_UNKNOWN\x10\b*\x97\x01\n" +
+	"\vCloseReason\x12\x1c\n" +
+	"\x18CLOSE_REASON_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13CLOSE_REASON_UPDATE\x10\x01\x12\x1c\n" +
+	"\x18CLOSE_REASON_MAINTENANCE\x10\x02\x12\x1b\n" +
+	"\x17CLOSE_REASON_MODERATION\x10\x03\x12\x16\n" +
+	"\x12CLOSE_REASON_DRAIN\x10\x04B5Z3github.com/mustermm/muster/proto/muster/v1;musterv1b\x06proto3"
 
 var (
 	file_muster_v1_server_proto_rawDescOnce sync.Once
@@ -1699,66 +2850,97 @@ func file_muster_v1_server_proto_rawDescGZIP() []byte {
 	return file_muster_v1_server_proto_rawDescData
 }
 
-var file_muster_v1_server_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_server_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_muster_v1_server_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_muster_v1_server_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_muster_v1_server_proto_goTypes = []any{
 	(TeleportResult)(0),            // 0: muster.v1.TeleportResult
-	(*RegisterRequest)(nil),        // 1: muster.v1.RegisterRequest
-	(*RegisterResponse)(nil),       // 2: muster.v1.RegisterResponse
-	(*ReportPresenceRequest)(nil),  // 3: muster.v1.ReportPresenceRequest
-	(*Party)(nil),                  // 4: muster.v1.Party
-	(*ReportPresenceResponse)(nil), // 5: muster.v1.ReportPresenceResponse
-	(*Announcement)(nil),           // 6: muster.v1.Announcement
-	(*PollRequest)(nil),            // 7: muster.v1.PollRequest
-	(*PollResponse)(nil),           // 8: muster.v1.PollResponse
-	(*Event)(nil),                  // 9: muster.v1.Event
-	(*Teleport)(nil),               // 10: muster.v1.Teleport
-	(*Traveller)(nil),              // 11: muster.v1.Traveller
-	(*Withdrawal)(nil),             // 12: muster.v1.Withdrawal
-	(*Assembled)(nil),              // 13: muster.v1.Assembled
-	(*SeatRevoked)(nil),            // 14: muster.v1.SeatRevoked
-	(*MatchOver)(nil),              // 15: muster.v1.MatchOver
-	(*MoveFailed)(nil),             // 16: muster.v1.MoveFailed
-	(*ReportTeleportRequest)(nil),  // 17: muster.v1.ReportTeleportRequest
-	(*ReportTeleportResponse)(nil), // 18: muster.v1.ReportTeleportResponse
-	(*AdmitRequest)(nil),           // 19: muster.v1.AdmitRequest
-	(*AdmitResponse)(nil),          // 20: muster.v1.AdmitResponse
-	(*AdmitBatchRequest)(nil),      // 21: muster.v1.AdmitBatchRequest
-	(*AdmitBatchResponse)(nil),     // 22: muster.v1.AdmitBatchResponse
-	(*AdmitResult)(nil),            // 23: muster.v1.AdmitResult
-	nil,                            // 24: muster.v1.Announcement.AttributesEntry
-	(*Ticket)(nil),                 // 25: muster.v1.Ticket
-	(*Match)(nil),                  // 26: muster.v1.Match
-	(Reason)(0),                    // 27: muster.v1.Reason
-	(*Error)(nil),                  // 28: muster.v1.Error
+	(CloseReason)(0),               // 1: muster.v1.CloseReason
+	(*RegisterRequest)(nil),        // 2: muster.v1.RegisterRequest
+	(*RegisterResponse)(nil),       // 3: muster.v1.RegisterResponse
+	(*ReportPresenceRequest)(nil),  // 4: muster.v1.ReportPresenceRequest
+	(*Party)(nil),                  // 5: muster.v1.Party
+	(*ReportPresenceResponse)(nil), // 6: muster.v1.ReportPresenceResponse
+	(*Announcement)(nil),           // 7: muster.v1.Announcement
+	(*PollRequest)(nil),            // 8: muster.v1.PollRequest
+	(*PollResponse)(nil),           // 9: muster.v1.PollResponse
+	(*Event)(nil),                  // 10: muster.v1.Event
+	(*Teleport)(nil),               // 11: muster.v1.Teleport
+	(*Traveller)(nil),              // 12: muster.v1.Traveller
+	(*Withdrawal)(nil),             // 13: muster.v1.Withdrawal
+	(*Assembled)(nil),              // 14: muster.v1.Assembled
+	(*SeatRevoked)(nil),            // 15: muster.v1.SeatRevoked
+	(*MatchOver)(nil),              // 16: muster.v1.MatchOver
+	(*MoveFailed)(nil),             // 17: muster.v1.MoveFailed
+	(*ReportTeleportRequest)(nil),  // 18: muster.v1.ReportTeleportRequest
+	(*ReportTeleportResponse)(nil), // 19: muster.v1.ReportTeleportResponse
+	(*AdmitRequest)(nil),           // 20: muster.v1.AdmitRequest
+	(*AdmitResponse)(nil),          // 21: muster.v1.AdmitResponse
+	(*AdmitBatchRequest)(nil),      // 22: muster.v1.AdmitBatchRequest
+	(*AdmitBatchResponse)(nil),     // 23: muster.v1.AdmitBatchResponse
+	(*AdmitResult)(nil),            // 24: muster.v1.AdmitResult
+	(*CloseRequest)(nil),           // 25: muster.v1.CloseRequest
+	(*CloseResponse)(nil),          // 26: muster.v1.CloseResponse
+	(*Closing)(nil),                // 27: muster.v1.Closing
+	(*Closed)(nil),                 // 28: muster.v1.Closed
+	(*StoppedRequest)(nil),         // 29: muster.v1.StoppedRequest
+	(*StoppedResponse)(nil),        // 30: muster.v1.StoppedResponse
+	(*MigrateRequest)(nil),         // 31: muster.v1.MigrateRequest
+	(*MigrateResponse)(nil),        // 32: muster.v1.MigrateResponse
+	(*AnnounceRequest)(nil),        // 33: muster.v1.AnnounceRequest
+	(*AnnounceResponse)(nil),       // 34: muster.v1.AnnounceResponse
+	(*AnnouncementWithdrawn)(nil),  // 35: muster.v1.AnnouncementWithdrawn
+	(*Kick)(nil),                   // 36: muster.v1.Kick
+	(*AcquireSessionRequest)(nil),  // 37: muster.v1.AcquireSessionRequest
+	(*AcquireSessionResponse)(nil), // 38: muster.v1.AcquireSessionResponse
+	(*ReleaseSessionRequest)(nil),  // 39: muster.v1.ReleaseSessionRequest
+	(*ReleaseSessionResponse)(nil), // 40: muster.v1.ReleaseSessionResponse
+	(*Session)(nil),                // 41: muster.v1.Session
+	(*ReadyPrompt)(nil),            // 42: muster.v1.ReadyPrompt
+	nil,                            // 43: muster.v1.Announcement.AttributesEntry
+	(*Ticket)(nil),                 // 44: muster.v1.Ticket
+	(*Match)(nil),                  // 45: muster.v1.Match
+	(Reason)(0),                    // 46: muster.v1.Reason
+	(*Error)(nil),                  // 47: muster.v1.Error
 }
 var file_muster_v1_server_proto_depIdxs = []int32{
-	4,  // 0: muster.v1.ReportPresenceRequest.parties:type_name -> muster.v1.Party
-	24, // 1: muster.v1.Announcement.attributes:type_name -> muster.v1.Announcement.AttributesEntry
-	9,  // 2: muster.v1.PollResponse.events:type_name -> muster.v1.Event
-	10, // 3: muster.v1.Event.teleport:type_name -> muster.v1.Teleport
-	12, // 4: muster.v1.Event.withdrawal:type_name -> muster.v1.Withdrawal
-	25, // 5: muster.v1.Event.ticket:type_name -> muster.v1.Ticket
-	26, // 6: muster.v1.Event.match:type_name -> muster.v1.Match
-	13, // 7: muster.v1.Event.assembled:type_name -> muster.v1.Assembled
-	14, // 8: muster.v1.Event.seat_revoked:type_name -> muster.v1.SeatRevoked
-	15, // 9: muster.v1.Event.match_over:type_name -> muster.v1.MatchOver
-	16, // 10: muster.v1.Event.move_failed:type_name -> muster.v1.MoveFailed
-	11, // 11: muster.v1.Teleport.players:type_name -> muster.v1.Traveller
-	27, // 12: muster.v1.Withdrawal.reason:type_name -> muster.v1.Reason
-	27, // 13: muster.v1.SeatRevoked.reason:type_name -> muster.v1.Reason
-	27, // 14: muster.v1.MatchOver.reason:type_name -> muster.v1.Reason
-	27, // 15: muster.v1.MoveFailed.reason:type_name -> muster.v1.Reason
-	0,  // 16: muster.v1.ReportTeleportRequest.result:type_name -> muster.v1.TeleportResult
-	19, // 17: muster.v1.AdmitBatchRequest.requests:type_name -> muster.v1.AdmitRequest
-	23, // 18: muster.v1.AdmitBatchResponse.results:type_name -> muster.v1.AdmitResult
-	20, // 19: muster.v1.AdmitResult.admitted:type_name -> muster.v1.AdmitResponse
-	28, // 20: muster.v1.AdmitResult.error:type_name -> muster.v1.Error
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	5,  // 0: muster.v1.ReportPresenceRequest.parties:type_name -> muster.v1.Party
+	43, // 1: muster.v1.Announcement.attributes:type_name -> muster.v1.Announcement.AttributesEntry
+	10, // 2: muster.v1.PollResponse.events:type_name -> muster.v1.Event
+	11, // 3: muster.v1.Event.teleport:type_name -> muster.v1.Teleport
+	13, // 4: muster.v1.Event.withdrawal:type_name -> muster.v1.Withdrawal
+	44, // 5: muster.v1.Event.ticket:type_name -> muster.v1.Ticket
+	45, // 6: muster.v1.Event.match:type_name -> muster.v1.Match
+	14, // 7: muster.v1.Event.assembled:type_name -> muster.v1.Assembled
+	15, // 8: muster.v1.Event.seat_revoked:type_name -> muster.v1.SeatRevoked
+	16, // 9: muster.v1.Event.match_over:type_name -> muster.v1.MatchOver
+	17, // 10: muster.v1.Event.move_failed:type_name -> muster.v1.MoveFailed
+	27, // 11: muster.v1.Event.closing:type_name -> muster.v1.Closing
+	28, // 12: muster.v1.Event.closed:type_name -> muster.v1.Closed
+	7,  // 13: muster.v1.Event.announcement:type_name -> muster.v1.Announcement
+	35, // 14: muster.v1.Event.announcement_withdrawn:type_name -> muster.v1.AnnouncementWithdrawn
+	36, // 15: muster.v1.Event.kick:type_name -> muster.v1.Kick
+	41, // 16: muster.v1.Event.session_wanted:type_name -> muster.v1.Session
+	41, // 17: muster.v1.Event.session_lost:type_name -> muster.v1.Session
+	42, // 18: muster.v1.Event.ready_check:type_name -> muster.v1.ReadyPrompt
+	12, // 19: muster.v1.Teleport.players:type_name -> muster.v1.Traveller
+	46, // 20: muster.v1.Withdrawal.reason:type_name -> muster.v1.Reason
+	46, // 21: muster.v1.SeatRevoked.reason:type_name -> muster.v1.Reason
+	46, // 22: muster.v1.MatchOver.reason:type_name -> muster.v1.Reason
+	46, // 23: muster.v1.MoveFailed.reason:type_name -> muster.v1.Reason
+	0,  // 24: muster.v1.ReportTeleportRequest.result:type_name -> muster.v1.TeleportResult
+	20, // 25: muster.v1.AdmitBatchRequest.requests:type_name -> muster.v1.AdmitRequest
+	24, // 26: muster.v1.AdmitBatchResponse.results:type_name -> muster.v1.AdmitResult
+	21, // 27: muster.v1.AdmitResult.admitted:type_name -> muster.v1.AdmitResponse
+	47, // 28: muster.v1.AdmitResult.error:type_name -> muster.v1.Error
+	1,  // 29: muster.v1.CloseRequest.reason:type_name -> muster.v1.CloseReason
+	1,  // 30: muster.v1.Closing.reason:type_name -> muster.v1.CloseReason
+	7,  // 31: muster.v1.AnnounceRequest.announcement:type_name -> muster.v1.Announcement
+	46, // 32: muster.v1.Kick.reason:type_name -> muster.v1.Reason
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_server_proto_init() }
@@ -1779,14 +2961,24 @@ func file_muster_v1_server_proto_init() {
 		(*Event_SeatRevoked)(nil),
 		(*Event_MatchOver)(nil),
 		(*Event_MoveFailed)(nil),
+		(*Event_Closing)(nil),
+		(*Event_Closed)(nil),
+		(*Event_Announcement)(nil),
+		(*Event_AnnouncementWithdrawn)(nil),
+		(*Event_Kick)(nil),
+		(*Event_SessionWanted)(nil),
+		(*Event_SessionLost)(nil),
+		(*Event_ReadyCheck)(nil),
 	}
+	file_muster_v1_server_proto_msgTypes[23].OneofWrappers = []any{}
+	file_muster_v1_server_proto_msgTypes[25].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_server_proto_rawDesc), len(file_muster_v1_server_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   24,
+			NumEnums:      2,
+			NumMessages:   42,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -475,6 +475,96 @@ func (*ReleaseMatchResponse) Descriptor() ([]byte, []int) {
 	return file_muster_v1_transit_proto_rawDescGZIP(), []int{9}
 }
 
+// A seat is empty once ReportPresence says that its player left, or once it is revoked. Filling ends when the
+// match is full, unless the mode fills automatically.
+type BackfillRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	MatchId       string                 `protobuf:"bytes,1,opt,name=match_id,json=matchId,proto3" json:"match_id,omitempty"`
+	Stop          bool                   `protobuf:"varint,2,opt,name=stop,proto3" json:"stop,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackfillRequest) Reset() {
+	*x = BackfillRequest{}
+	mi := &file_muster_v1_transit_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackfillRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackfillRequest) ProtoMessage() {}
+
+func (x *BackfillRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_transit_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackfillRequest.ProtoReflect.Descriptor instead.
+func (*BackfillRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_transit_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *BackfillRequest) GetMatchId() string {
+	if x != nil {
+		return x.MatchId
+	}
+	return ""
+}
+
+func (x *BackfillRequest) GetStop() bool {
+	if x != nil {
+		return x.Stop
+	}
+	return false
+}
+
+type BackfillResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackfillResponse) Reset() {
+	*x = BackfillResponse{}
+	mi := &file_muster_v1_transit_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackfillResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackfillResponse) ProtoMessage() {}
+
+func (x *BackfillResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_transit_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackfillResponse.ProtoReflect.Descriptor instead.
+func (*BackfillResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_transit_proto_rawDescGZIP(), []int{11}
+}
+
 // One item of a batch. Results come in the order of the requests.
 type MatchResult struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -485,7 +575,7 @@ type MatchResult struct {
 
 func (x *MatchResult) Reset() {
 	*x = MatchResult{}
-	mi := &file_muster_v1_transit_proto_msgTypes[10]
+	mi := &file_muster_v1_transit_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -497,7 +587,7 @@ func (x *MatchResult) String() string {
 func (*MatchResult) ProtoMessage() {}
 
 func (x *MatchResult) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_transit_proto_msgTypes[10]
+	mi := &file_muster_v1_transit_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -510,7 +600,7 @@ func (x *MatchResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MatchResult.ProtoReflect.Descriptor instead.
 func (*MatchResult) Descriptor() ([]byte, []int) {
-	return file_muster_v1_transit_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_transit_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *MatchResult) GetError() *Error {
@@ -529,7 +619,7 @@ type StartMatchBatchRequest struct {
 
 func (x *StartMatchBatchRequest) Reset() {
 	*x = StartMatchBatchRequest{}
-	mi := &file_muster_v1_transit_proto_msgTypes[11]
+	mi := &file_muster_v1_transit_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -541,7 +631,7 @@ func (x *StartMatchBatchRequest) String() string {
 func (*StartMatchBatchRequest) ProtoMessage() {}
 
 func (x *StartMatchBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_transit_proto_msgTypes[11]
+	mi := &file_muster_v1_transit_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -554,7 +644,7 @@ func (x *StartMatchBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartMatchBatchRequest.ProtoReflect.Descriptor instead.
 func (*StartMatchBatchRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_transit_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_transit_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *StartMatchBatchRequest) GetRequests() []*StartMatchRequest {
@@ -573,7 +663,7 @@ type StartMatchBatchResponse struct {
 
 func (x *StartMatchBatchResponse) Reset() {
 	*x = StartMatchBatchResponse{}
-	mi := &file_muster_v1_transit_proto_msgTypes[12]
+	mi := &file_muster_v1_transit_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -585,7 +675,7 @@ func (x *StartMatchBatchResponse) String() string {
 func (*StartMatchBatchResponse) ProtoMessage() {}
 
 func (x *StartMatchBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_transit_proto_msgTypes[12]
+	mi := &file_muster_v1_transit_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -598,7 +688,7 @@ func (x *StartMatchBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartMatchBatchResponse.ProtoReflect.Descriptor instead.
 func (*StartMatchBatchResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_transit_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_transit_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *StartMatchBatchResponse) GetResults() []*MatchResult {
@@ -617,7 +707,7 @@ type EndMatchBatchRequest struct {
 
 func (x *EndMatchBatchRequest) Reset() {
 	*x = EndMatchBatchRequest{}
-	mi := &file_muster_v1_transit_proto_msgTypes[13]
+	mi := &file_muster_v1_transit_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -629,7 +719,7 @@ func (x *EndMatchBatchRequest) String() string {
 func (*EndMatchBatchRequest) ProtoMessage() {}
 
 func (x *EndMatchBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_transit_proto_msgTypes[13]
+	mi := &file_muster_v1_transit_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -642,7 +732,7 @@ func (x *EndMatchBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndMatchBatchRequest.ProtoReflect.Descriptor instead.
 func (*EndMatchBatchRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_transit_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_transit_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *EndMatchBatchRequest) GetRequests() []*EndMatchRequest {
@@ -661,7 +751,7 @@ type EndMatchBatchResponse struct {
 
 func (x *EndMatchBatchResponse) Reset() {
 	*x = EndMatchBatchResponse{}
-	mi := &file_muster_v1_transit_proto_msgTypes[14]
+	mi := &file_muster_v1_transit_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -673,7 +763,7 @@ func (x *EndMatchBatchResponse) String() string {
 func (*EndMatchBatchResponse) ProtoMessage() {}
 
 func (x *EndMatchBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_transit_proto_msgTypes[14]
+	mi := &file_muster_v1_transit_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -686,7 +776,7 @@ func (x *EndMatchBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndMatchBatchResponse.ProtoReflect.Descriptor instead.
 func (*EndMatchBatchResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_transit_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_transit_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *EndMatchBatchResponse) GetResults() []*MatchResult {
@@ -721,7 +811,11 @@ const file_muster_v1_transit_proto_rawDesc = "" +
 	"\x10EndMatchResponse\"0\n" +
 	"\x13ReleaseMatchRequest\x12\x19\n" +
 	"\bmatch_id\x18\x01 \x01(\tR\amatchId\"\x16\n" +
-	"\x14ReleaseMatchResponse\"5\n" +
+	"\x14ReleaseMatchResponse\"@\n" +
+	"\x0fBackfillRequest\x12\x19\n" +
+	"\bmatch_id\x18\x01 \x01(\tR\amatchId\x12\x12\n" +
+	"\x04stop\x18\x02 \x01(\bR\x04stop\"\x12\n" +
+	"\x10BackfillResponse\"5\n" +
 	"\vMatchResult\x12&\n" +
 	"\x05error\x18\x01 \x01(\v2\x10.muster.v1.ErrorR\x05error\"R\n" +
 	"\x16StartMatchBatchRequest\x128\n" +
@@ -731,7 +825,7 @@ const file_muster_v1_transit_proto_rawDesc = "" +
 	"\x14EndMatchBatchRequest\x126\n" +
 	"\brequests\x18\x01 \x03(\v2\x1a.muster.v1.EndMatchRequestR\brequests\"I\n" +
 	"\x15EndMatchBatchResponse\x120\n" +
-	"\aresults\x18\x01 \x03(\v2\x16.muster.v1.MatchResultR\aresults2\xe2\a\n" +
+	"\aresults\x18\x01 \x03(\v2\x16.muster.v1.MatchResultR\aresults2\xda\v\n" +
 	"\x0eTransitService\x12C\n" +
 	"\bRegister\x12\x1a.muster.v1.RegisterRequest\x1a\x1b.muster.v1.RegisterResponse\x12U\n" +
 	"\x0eReportPresence\x12 .muster.v1.ReportPresenceRequest\x1a!.muster.v1.ReportPresenceResponse\x127\n" +
@@ -748,7 +842,14 @@ const file_muster_v1_transit_proto_rawDesc = "" +
 	"AbortMatch\x12\x1c.muster.v1.AbortMatchRequest\x1a\x1d.muster.v1.AbortMatchResponse\x12C\n" +
 	"\bEndMatch\x12\x1a.muster.v1.EndMatchRequest\x1a\x1b.muster.v1.EndMatchResponse\x12R\n" +
 	"\rEndMatchBatch\x12\x1f.muster.v1.EndMatchBatchRequest\x1a .muster.v1.EndMatchBatchResponse\x12O\n" +
-	"\fReleaseMatch\x12\x1e.muster.v1.ReleaseMatchRequest\x1a\x1f.muster.v1.ReleaseMatchResponseB5Z3github.com/mustermm/muster/proto/muster/v1;musterv1b\x06proto3"
+	"\fReleaseMatch\x12\x1e.muster.v1.ReleaseMatchRequest\x1a\x1f.muster.v1.ReleaseMatchResponse\x12C\n" +
+	"\bBackfill\x12\x1a.muster.v1.BackfillRequest\x1a\x1b.muster.v1.BackfillResponse\x12:\n" +
+	"\x05Close\x12\x17.muster.v1.CloseRequest\x1a\x18.muster.v1.CloseResponse\x12@\n" +
+	"\aStopped\x12\x19.muster.v1.StoppedRequest\x1a\x1a.muster.v1.StoppedResponse\x12@\n" +
+	"\aMigrate\x12\x19.muster.v1.MigrateRequest\x1a\x1a.muster.v1.MigrateResponse\x12C\n" +
+	"\bAnnounce\x12\x1a.muster.v1.AnnounceRequest\x1a\x1b.muster.v1.AnnounceResponse\x12U\n" +
+	"\x0eAcquireSession\x12 .muster.v1.AcquireSessionRequest\x1a!.muster.v1.AcquireSessionResponse\x12U\n" +
+	"\x0eReleaseSession\x12 .muster.v1.ReleaseSessionRequest\x1a!.muster.v1.ReleaseSessionResponseB5Z3github.com/mustermm/muster/proto/muster/v1;musterv1b\x06proto3"
 
 var (
 	file_muster_v1_transit_proto_rawDescOnce sync.Once
@@ -762,7 +863,7 @@ func file_muster_v1_transit_proto_rawDescGZIP() []byte {
 	return file_muster_v1_transit_proto_rawDescData
 }
 
-var file_muster_v1_transit_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_muster_v1_transit_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_muster_v1_transit_proto_goTypes = []any{
 	(*GetMatchRequest)(nil),         // 0: muster.v1.GetMatchRequest
 	(*GetMatchResponse)(nil),        // 1: muster.v1.GetMatchResponse
@@ -774,63 +875,91 @@ var file_muster_v1_transit_proto_goTypes = []any{
 	(*EndMatchResponse)(nil),        // 7: muster.v1.EndMatchResponse
 	(*ReleaseMatchRequest)(nil),     // 8: muster.v1.ReleaseMatchRequest
 	(*ReleaseMatchResponse)(nil),    // 9: muster.v1.ReleaseMatchResponse
-	(*MatchResult)(nil),             // 10: muster.v1.MatchResult
-	(*StartMatchBatchRequest)(nil),  // 11: muster.v1.StartMatchBatchRequest
-	(*StartMatchBatchResponse)(nil), // 12: muster.v1.StartMatchBatchResponse
-	(*EndMatchBatchRequest)(nil),    // 13: muster.v1.EndMatchBatchRequest
-	(*EndMatchBatchResponse)(nil),   // 14: muster.v1.EndMatchBatchResponse
-	(*Match)(nil),                   // 15: muster.v1.Match
-	(*structpb.Struct)(nil),         // 16: google.protobuf.Struct
-	(*Error)(nil),                   // 17: muster.v1.Error
-	(*RegisterRequest)(nil),         // 18: muster.v1.RegisterRequest
-	(*ReportPresenceRequest)(nil),   // 19: muster.v1.ReportPresenceRequest
-	(*PollRequest)(nil),             // 20: muster.v1.PollRequest
-	(*ReportTeleportRequest)(nil),   // 21: muster.v1.ReportTeleportRequest
-	(*AdmitRequest)(nil),            // 22: muster.v1.AdmitRequest
-	(*AdmitBatchRequest)(nil),       // 23: muster.v1.AdmitBatchRequest
-	(*RegisterResponse)(nil),        // 24: muster.v1.RegisterResponse
-	(*ReportPresenceResponse)(nil),  // 25: muster.v1.ReportPresenceResponse
-	(*PollResponse)(nil),            // 26: muster.v1.PollResponse
-	(*ReportTeleportResponse)(nil),  // 27: muster.v1.ReportTeleportResponse
-	(*AdmitResponse)(nil),           // 28: muster.v1.AdmitResponse
-	(*AdmitBatchResponse)(nil),      // 29: muster.v1.AdmitBatchResponse
+	(*BackfillRequest)(nil),         // 10: muster.v1.BackfillRequest
+	(*BackfillResponse)(nil),        // 11: muster.v1.BackfillResponse
+	(*MatchResult)(nil),             // 12: muster.v1.MatchResult
+	(*StartMatchBatchRequest)(nil),  // 13: muster.v1.StartMatchBatchRequest
+	(*StartMatchBatchResponse)(nil), // 14: muster.v1.StartMatchBatchResponse
+	(*EndMatchBatchRequest)(nil),    // 15: muster.v1.EndMatchBatchRequest
+	(*EndMatchBatchResponse)(nil),   // 16: muster.v1.EndMatchBatchResponse
+	(*Match)(nil),                   // 17: muster.v1.Match
+	(*structpb.Struct)(nil),         // 18: google.protobuf.Struct
+	(*Error)(nil),                   // 19: muster.v1.Error
+	(*RegisterRequest)(nil),         // 20: muster.v1.RegisterRequest
+	(*ReportPresenceRequest)(nil),   // 21: muster.v1.ReportPresenceRequest
+	(*PollRequest)(nil),             // 22: muster.v1.PollRequest
+	(*ReportTeleportRequest)(nil),   // 23: muster.v1.ReportTeleportRequest
+	(*AdmitRequest)(nil),            // 24: muster.v1.AdmitRequest
+	(*AdmitBatchRequest)(nil),       // 25: muster.v1.AdmitBatchRequest
+	(*CloseRequest)(nil),            // 26: muster.v1.CloseRequest
+	(*StoppedRequest)(nil),          // 27: muster.v1.StoppedRequest
+	(*MigrateRequest)(nil),          // 28: muster.v1.MigrateRequest
+	(*AnnounceRequest)(nil),         // 29: muster.v1.AnnounceRequest
+	(*AcquireSessionRequest)(nil),   // 30: muster.v1.AcquireSessionRequest
+	(*ReleaseSessionRequest)(nil),   // 31: muster.v1.ReleaseSessionRequest
+	(*RegisterResponse)(nil),        // 32: muster.v1.RegisterResponse
+	(*ReportPresenceResponse)(nil),  // 33: muster.v1.ReportPresenceResponse
+	(*PollResponse)(nil),            // 34: muster.v1.PollResponse
+	(*ReportTeleportResponse)(nil),  // 35: muster.v1.ReportTeleportResponse
+	(*AdmitResponse)(nil),           // 36: muster.v1.AdmitResponse
+	(*AdmitBatchResponse)(nil),      // 37: muster.v1.AdmitBatchResponse
+	(*CloseResponse)(nil),           // 38: muster.v1.CloseResponse
+	(*StoppedResponse)(nil),         // 39: muster.v1.StoppedResponse
+	(*MigrateResponse)(nil),         // 40: muster.v1.MigrateResponse
+	(*AnnounceResponse)(nil),        // 41: muster.v1.AnnounceResponse
+	(*AcquireSessionResponse)(nil),  // 42: muster.v1.AcquireSessionResponse
+	(*ReleaseSessionResponse)(nil),  // 43: muster.v1.ReleaseSessionResponse
 }
 var file_muster_v1_transit_proto_depIdxs = []int32{
-	15, // 0: muster.v1.GetMatchResponse.match:type_name -> muster.v1.Match
-	16, // 1: muster.v1.EndMatchRequest.result:type_name -> google.protobuf.Struct
-	17, // 2: muster.v1.MatchResult.error:type_name -> muster.v1.Error
+	17, // 0: muster.v1.GetMatchResponse.match:type_name -> muster.v1.Match
+	18, // 1: muster.v1.EndMatchRequest.result:type_name -> google.protobuf.Struct
+	19, // 2: muster.v1.MatchResult.error:type_name -> muster.v1.Error
 	2,  // 3: muster.v1.StartMatchBatchRequest.requests:type_name -> muster.v1.StartMatchRequest
-	10, // 4: muster.v1.StartMatchBatchResponse.results:type_name -> muster.v1.MatchResult
+	12, // 4: muster.v1.StartMatchBatchResponse.results:type_name -> muster.v1.MatchResult
 	6,  // 5: muster.v1.EndMatchBatchRequest.requests:type_name -> muster.v1.EndMatchRequest
-	10, // 6: muster.v1.EndMatchBatchResponse.results:type_name -> muster.v1.MatchResult
-	18, // 7: muster.v1.TransitService.Register:input_type -> muster.v1.RegisterRequest
-	19, // 8: muster.v1.TransitService.ReportPresence:input_type -> muster.v1.ReportPresenceRequest
-	20, // 9: muster.v1.TransitService.Poll:input_type -> muster.v1.PollRequest
-	21, // 10: muster.v1.TransitService.ReportTeleport:input_type -> muster.v1.ReportTeleportRequest
-	22, // 11: muster.v1.TransitService.Admit:input_type -> muster.v1.AdmitRequest
-	23, // 12: muster.v1.TransitService.AdmitBatch:input_type -> muster.v1.AdmitBatchRequest
+	12, // 6: muster.v1.EndMatchBatchResponse.results:type_name -> muster.v1.MatchResult
+	20, // 7: muster.v1.TransitService.Register:input_type -> muster.v1.RegisterRequest
+	21, // 8: muster.v1.TransitService.ReportPresence:input_type -> muster.v1.ReportPresenceRequest
+	22, // 9: muster.v1.TransitService.Poll:input_type -> muster.v1.PollRequest
+	23, // 10: muster.v1.TransitService.ReportTeleport:input_type -> muster.v1.ReportTeleportRequest
+	24, // 11: muster.v1.TransitService.Admit:input_type -> muster.v1.AdmitRequest
+	25, // 12: muster.v1.TransitService.AdmitBatch:input_type -> muster.v1.AdmitBatchRequest
 	0,  // 13: muster.v1.TransitService.GetMatch:input_type -> muster.v1.GetMatchRequest
 	2,  // 14: muster.v1.TransitService.StartMatch:input_type -> muster.v1.StartMatchRequest
-	11, // 15: muster.v1.TransitService.StartMatchBatch:input_type -> muster.v1.StartMatchBatchRequest
+	13, // 15: muster.v1.TransitService.StartMatchBatch:input_type -> muster.v1.StartMatchBatchRequest
 	4,  // 16: muster.v1.TransitService.AbortMatch:input_type -> muster.v1.AbortMatchRequest
 	6,  // 17: muster.v1.TransitService.EndMatch:input_type -> muster.v1.EndMatchRequest
-	13, // 18: muster.v1.TransitService.EndMatchBatch:input_type -> muster.v1.EndMatchBatchRequest
+	15, // 18: muster.v1.TransitService.EndMatchBatch:input_type -> muster.v1.EndMatchBatchRequest
 	8,  // 19: muster.v1.TransitService.ReleaseMatch:input_type -> muster.v1.ReleaseMatchRequest
-	24, // 20: muster.v1.TransitService.Register:output_type -> muster.v1.RegisterResponse
-	25, // 21: muster.v1.TransitService.ReportPresence:output_type -> muster.v1.ReportPresenceResponse
-	26, // 22: muster.v1.TransitService.Poll:output_type -> muster.v1.PollResponse
-	27, // 23: muster.v1.TransitService.ReportTeleport:output_type -> muster.v1.ReportTeleportResponse
-	28, // 24: muster.v1.TransitService.Admit:output_type -> muster.v1.AdmitResponse
-	29, // 25: muster.v1.TransitService.AdmitBatch:output_type -> muster.v1.AdmitBatchResponse
-	1,  // 26: muster.v1.TransitService.GetMatch:output_type -> muster.v1.GetMatchResponse
-	3,  // 27: muster.v1.TransitService.StartMatch:output_type -> muster.v1.StartMatchResponse
-	12, // 28: muster.v1.TransitService.StartMatchBatch:output_type -> muster.v1.StartMatchBatchResponse
-	5,  // 29: muster.v1.TransitService.AbortMatch:output_type -> muster.v1.AbortMatchResponse
-	7,  // 30: muster.v1.TransitService.EndMatch:output_type -> muster.v1.EndMatchResponse
-	14, // 31: muster.v1.TransitService.EndMatchBatch:output_type -> muster.v1.EndMatchBatchResponse
-	9,  // 32: muster.v1.TransitService.ReleaseMatch:output_type -> muster.v1.ReleaseMatchResponse
-	20, // [20:33] is the sub-list for method output_type
-	7,  // [7:20] is the sub-list for method input_type
+	10, // 20: muster.v1.TransitService.Backfill:input_type -> muster.v1.BackfillRequest
+	26, // 21: muster.v1.TransitService.Close:input_type -> muster.v1.CloseRequest
+	27, // 22: muster.v1.TransitService.Stopped:input_type -> muster.v1.StoppedRequest
+	28, // 23: muster.v1.TransitService.Migrate:input_type -> muster.v1.MigrateRequest
+	29, // 24: muster.v1.TransitService.Announce:input_type -> muster.v1.AnnounceRequest
+	30, // 25: muster.v1.TransitService.AcquireSession:input_type -> muster.v1.AcquireSessionRequest
+	31, // 26: muster.v1.TransitService.ReleaseSession:input_type -> muster.v1.ReleaseSessionRequest
+	32, // 27: muster.v1.TransitService.Register:output_type -> muster.v1.RegisterResponse
+	33, // 28: muster.v1.TransitService.ReportPresence:output_type -> muster.v1.ReportPresenceResponse
+	34, // 29: muster.v1.TransitService.Poll:output_type -> muster.v1.PollResponse
+	35, // 30: muster.v1.TransitService.ReportTeleport:output_type -> muster.v1.ReportTeleportResponse
+	36, // 31: muster.v1.TransitService.Admit:output_type -> muster.v1.AdmitResponse
+	37, // 32: muster.v1.TransitService.AdmitBatch:output_type -> muster.v1.AdmitBatchResponse
+	1,  // 33: muster.v1.TransitService.GetMatch:output_type -> muster.v1.GetMatchResponse
+	3,  // 34: muster.v1.TransitService.StartMatch:output_type -> muster.v1.StartMatchResponse
+	14, // 35: muster.v1.TransitService.StartMatchBatch:output_type -> muster.v1.StartMatchBatchResponse
+	5,  // 36: muster.v1.TransitService.AbortMatch:output_type -> muster.v1.AbortMatchResponse
+	7,  // 37: muster.v1.TransitService.EndMatch:output_type -> muster.v1.EndMatchResponse
+	16, // 38: muster.v1.TransitService.EndMatchBatch:output_type -> muster.v1.EndMatchBatchResponse
+	9,  // 39: muster.v1.TransitService.ReleaseMatch:output_type -> muster.v1.ReleaseMatchResponse
+	11, // 40: muster.v1.TransitService.Backfill:output_type -> muster.v1.BackfillResponse
+	38, // 41: muster.v1.TransitService.Close:output_type -> muster.v1.CloseResponse
+	39, // 42: muster.v1.TransitService.Stopped:output_type -> muster.v1.StoppedResponse
+	40, // 43: muster.v1.TransitService.Migrate:output_type -> muster.v1.MigrateResponse
+	41, // 44: muster.v1.TransitService.Announce:output_type -> muster.v1.AnnounceResponse
+	42, // 45: muster.v1.TransitService.AcquireSession:output_type -> muster.v1.AcquireSessionResponse
+	43, // 46: muster.v1.TransitService.ReleaseSession:output_type -> muster.v1.ReleaseSessionResponse
+	27, // [27:47] is the sub-list for method output_type
+	7,  // [7:27] is the sub-list for method input_type
 	7,  // [7:7] is the sub-list for extension type_name
 	7,  // [7:7] is the sub-list for extension extendee
 	0,  // [0:7] is the sub-list for field type_name
@@ -850,7 +979,7 @@ func file_muster_v1_transit_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_transit_proto_rawDesc), len(file_muster_v1_transit_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

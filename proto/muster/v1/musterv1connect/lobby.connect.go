@@ -64,6 +64,25 @@ const (
 	LobbyServiceAdmitProcedure = "/muster.v1.LobbyService/Admit"
 	// LobbyServiceAdmitBatchProcedure is the fully-qualified name of the LobbyService's AdmitBatch RPC.
 	LobbyServiceAdmitBatchProcedure = "/muster.v1.LobbyService/AdmitBatch"
+	// LobbyServiceAnswerReadyCheckProcedure is the fully-qualified name of the LobbyService's
+	// AnswerReadyCheck RPC.
+	LobbyServiceAnswerReadyCheckProcedure = "/muster.v1.LobbyService/AnswerReadyCheck"
+	// LobbyServiceRejoinProcedure is the fully-qualified name of the LobbyService's Rejoin RPC.
+	LobbyServiceRejoinProcedure = "/muster.v1.LobbyService/Rejoin"
+	// LobbyServiceCloseProcedure is the fully-qualified name of the LobbyService's Close RPC.
+	LobbyServiceCloseProcedure = "/muster.v1.LobbyService/Close"
+	// LobbyServiceStoppedProcedure is the fully-qualified name of the LobbyService's Stopped RPC.
+	LobbyServiceStoppedProcedure = "/muster.v1.LobbyService/Stopped"
+	// LobbyServiceMigrateProcedure is the fully-qualified name of the LobbyService's Migrate RPC.
+	LobbyServiceMigrateProcedure = "/muster.v1.LobbyService/Migrate"
+	// LobbyServiceAnnounceProcedure is the fully-qualified name of the LobbyService's Announce RPC.
+	LobbyServiceAnnounceProcedure = "/muster.v1.LobbyService/Announce"
+	// LobbyServiceAcquireSessionProcedure is the fully-qualified name of the LobbyService's
+	// AcquireSession RPC.
+	LobbyServiceAcquireSessionProcedure = "/muster.v1.LobbyService/AcquireSession"
+	// LobbyServiceReleaseSessionProcedure is the fully-qualified name of the LobbyService's
+	// ReleaseSession RPC.
+	LobbyServiceReleaseSessionProcedure = "/muster.v1.LobbyService/ReleaseSession"
 )
 
 // LobbyServiceClient is a client for the muster.v1.LobbyService service.
@@ -86,6 +105,22 @@ type LobbyServiceClient interface {
 	// Checks the code of a player whom Muster sent here.
 	Admit(context.Context, *v1.AdmitRequest) (*v1.AdmitResponse, error)
 	AdmitBatch(context.Context, *v1.AdmitBatchRequest) (*v1.AdmitBatchResponse, error)
+	// Accepts or declines the match of a ready_check event.
+	AnswerReadyCheck(context.Context, *v1.AnswerReadyCheckRequest) (*v1.AnswerReadyCheckResponse, error)
+	// Sends a player who lost their connection back to their running match. The order comes from Poll.
+	Rejoin(context.Context, *v1.RejoinRequest) (*v1.RejoinResponse, error)
+	// Starts a soft shutdown and returns at once. Poll tells the rest, from closing to closed.
+	Close(context.Context, *v1.CloseRequest) (*v1.CloseResponse, error)
+	// Says that play has stopped after a closing event. Only a game that holds session locks needs it.
+	Stopped(context.Context, *v1.StoppedRequest) (*v1.StoppedResponse, error)
+	// Moves the players to another server, and returns once the first seats are reserved.
+	Migrate(context.Context, *v1.MigrateRequest) (*v1.MigrateResponse, error)
+	// Plans a restart, in place of any earlier plan.
+	Announce(context.Context, *v1.AnnounceRequest) (*v1.AnnounceResponse, error)
+	// Takes the lock on a player's saved data. Call it after Admit, and before loading the profile.
+	AcquireSession(context.Context, *v1.AcquireSessionRequest) (*v1.AcquireSessionResponse, error)
+	// Gives the lock up. Call it after the last save.
+	ReleaseSession(context.Context, *v1.ReleaseSessionRequest) (*v1.ReleaseSessionResponse, error)
 }
 
 // NewLobbyServiceClient constructs a client for the muster.v1.LobbyService service. By default, it
@@ -177,24 +212,80 @@ func NewLobbyServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(lobbyServiceMethods.ByName("AdmitBatch")),
 			connect.WithClientOptions(opts...),
 		),
+		answerReadyCheck: connect.NewClient[v1.AnswerReadyCheckRequest, v1.AnswerReadyCheckResponse](
+			httpClient,
+			baseURL+LobbyServiceAnswerReadyCheckProcedure,
+			connect.WithSchema(lobbyServiceMethods.ByName("AnswerReadyCheck")),
+			connect.WithClientOptions(opts...),
+		),
+		rejoin: connect.NewClient[v1.RejoinRequest, v1.RejoinResponse](
+			httpClient,
+			baseURL+LobbyServiceRejoinProcedure,
+			connect.WithSchema(lobbyServiceMethods.ByName("Rejoin")),
+			connect.WithClientOptions(opts...),
+		),
+		close: connect.NewClient[v1.CloseRequest, v1.CloseResponse](
+			httpClient,
+			baseURL+LobbyServiceCloseProcedure,
+			connect.WithSchema(lobbyServiceMethods.ByName("Close")),
+			connect.WithClientOptions(opts...),
+		),
+		stopped: connect.NewClient[v1.StoppedRequest, v1.StoppedResponse](
+			httpClient,
+			baseURL+LobbyServiceStoppedProcedure,
+			connect.WithSchema(lobbyServiceMethods.ByName("Stopped")),
+			connect.WithClientOptions(opts...),
+		),
+		migrate: connect.NewClient[v1.MigrateRequest, v1.MigrateResponse](
+			httpClient,
+			baseURL+LobbyServiceMigrateProcedure,
+			connect.WithSchema(lobbyServiceMethods.ByName("Migrate")),
+			connect.WithClientOptions(opts...),
+		),
+		announce: connect.NewClient[v1.AnnounceRequest, v1.AnnounceResponse](
+			httpClient,
+			baseURL+LobbyServiceAnnounceProcedure,
+			connect.WithSchema(lobbyServiceMethods.ByName("Announce")),
+			connect.WithClientOptions(opts...),
+		),
+		acquireSession: connect.NewClient[v1.AcquireSessionRequest, v1.AcquireSessionResponse](
+			httpClient,
+			baseURL+LobbyServiceAcquireSessionProcedure,
+			connect.WithSchema(lobbyServiceMethods.ByName("AcquireSession")),
+			connect.WithClientOptions(opts...),
+		),
+		releaseSession: connect.NewClient[v1.ReleaseSessionRequest, v1.ReleaseSessionResponse](
+			httpClient,
+			baseURL+LobbyServiceReleaseSessionProcedure,
+			connect.WithSchema(lobbyServiceMethods.ByName("ReleaseSession")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
 // lobbyServiceClient implements LobbyServiceClient.
 type lobbyServiceClient struct {
-	register       *connect.Client[v1.RegisterRequest, v1.RegisterResponse]
-	reportPresence *connect.Client[v1.ReportPresenceRequest, v1.ReportPresenceResponse]
-	enqueue        *connect.Client[v1.EnqueueRequest, v1.EnqueueResponse]
-	enqueueBatch   *connect.Client[v1.EnqueueBatchRequest, v1.EnqueueBatchResponse]
-	cancel         *connect.Client[v1.CancelRequest, v1.CancelResponse]
-	cancelBatch    *connect.Client[v1.CancelBatchRequest, v1.CancelBatchResponse]
-	getTicket      *connect.Client[v1.GetTicketRequest, v1.GetTicketResponse]
-	getTicketBatch *connect.Client[v1.GetTicketBatchRequest, v1.GetTicketBatchResponse]
-	getQueues      *connect.Client[v1.GetQueuesRequest, v1.GetQueuesResponse]
-	poll           *connect.Client[v1.PollRequest, v1.PollResponse]
-	reportTeleport *connect.Client[v1.ReportTeleportRequest, v1.ReportTeleportResponse]
-	admit          *connect.Client[v1.AdmitRequest, v1.AdmitResponse]
-	admitBatch     *connect.Client[v1.AdmitBatchRequest, v1.AdmitBatchResponse]
+	register         *connect.Client[v1.RegisterRequest, v1.RegisterResponse]
+	reportPresence   *connect.Client[v1.ReportPresenceRequest, v1.ReportPresenceResponse]
+	enqueue          *connect.Client[v1.EnqueueRequest, v1.EnqueueResponse]
+	enqueueBatch     *connect.Client[v1.EnqueueBatchRequest, v1.EnqueueBatchResponse]
+	cancel           *connect.Client[v1.CancelRequest, v1.CancelResponse]
+	cancelBatch      *connect.Client[v1.CancelBatchRequest, v1.CancelBatchResponse]
+	getTicket        *connect.Client[v1.GetTicketRequest, v1.GetTicketResponse]
+	getTicketBatch   *connect.Client[v1.GetTicketBatchRequest, v1.GetTicketBatchResponse]
+	getQueues        *connect.Client[v1.GetQueuesRequest, v1.GetQueuesResponse]
+	poll             *connect.Client[v1.PollRequest, v1.PollResponse]
+	reportTeleport   *connect.Client[v1.ReportTeleportRequest, v1.ReportTeleportResponse]
+	admit            *connect.Client[v1.AdmitRequest, v1.AdmitResponse]
+	admitBatch       *connect.Client[v1.AdmitBatchRequest, v1.AdmitBatchResponse]
+	answerReadyCheck *connect.Client[v1.AnswerReadyCheckRequest, v1.AnswerReadyCheckResponse]
+	rejoin           *connect.Client[v1.RejoinRequest, v1.RejoinResponse]
+	close            *connect.Client[v1.CloseRequest, v1.CloseResponse]
+	stopped          *connect.Client[v1.StoppedRequest, v1.StoppedResponse]
+	migrate          *connect.Client[v1.MigrateRequest, v1.MigrateResponse]
+	announce         *connect.Client[v1.AnnounceRequest, v1.AnnounceResponse]
+	acquireSession   *connect.Client[v1.AcquireSessionRequest, v1.AcquireSessionResponse]
+	releaseSession   *connect.Client[v1.ReleaseSessionRequest, v1.ReleaseSessionResponse]
 }
 
 // Register calls muster.v1.LobbyService.Register.
@@ -314,6 +405,78 @@ func (c *lobbyServiceClient) AdmitBatch(ctx context.Context, req *v1.AdmitBatchR
 	return nil, err
 }
 
+// AnswerReadyCheck calls muster.v1.LobbyService.AnswerReadyCheck.
+func (c *lobbyServiceClient) AnswerReadyCheck(ctx context.Context, req *v1.AnswerReadyCheckRequest) (*v1.AnswerReadyCheckResponse, error) {
+	response, err := c.answerReadyCheck.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Rejoin calls muster.v1.LobbyService.Rejoin.
+func (c *lobbyServiceClient) Rejoin(ctx context.Context, req *v1.RejoinRequest) (*v1.RejoinResponse, error) {
+	response, err := c.rejoin.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Close calls muster.v1.LobbyService.Close.
+func (c *lobbyServiceClient) Close(ctx context.Context, req *v1.CloseRequest) (*v1.CloseResponse, error) {
+	response, err := c.close.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Stopped calls muster.v1.LobbyService.Stopped.
+func (c *lobbyServiceClient) Stopped(ctx context.Context, req *v1.StoppedRequest) (*v1.StoppedResponse, error) {
+	response, err := c.stopped.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Migrate calls muster.v1.LobbyService.Migrate.
+func (c *lobbyServiceClient) Migrate(ctx context.Context, req *v1.MigrateRequest) (*v1.MigrateResponse, error) {
+	response, err := c.migrate.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Announce calls muster.v1.LobbyService.Announce.
+func (c *lobbyServiceClient) Announce(ctx context.Context, req *v1.AnnounceRequest) (*v1.AnnounceResponse, error) {
+	response, err := c.announce.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// AcquireSession calls muster.v1.LobbyService.AcquireSession.
+func (c *lobbyServiceClient) AcquireSession(ctx context.Context, req *v1.AcquireSessionRequest) (*v1.AcquireSessionResponse, error) {
+	response, err := c.acquireSession.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ReleaseSession calls muster.v1.LobbyService.ReleaseSession.
+func (c *lobbyServiceClient) ReleaseSession(ctx context.Context, req *v1.ReleaseSessionRequest) (*v1.ReleaseSessionResponse, error) {
+	response, err := c.releaseSession.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // LobbyServiceHandler is an implementation of the muster.v1.LobbyService service.
 type LobbyServiceHandler interface {
 	Register(context.Context, *v1.RegisterRequest) (*v1.RegisterResponse, error)
@@ -334,6 +497,22 @@ type LobbyServiceHandler interface {
 	// Checks the code of a player whom Muster sent here.
 	Admit(context.Context, *v1.AdmitRequest) (*v1.AdmitResponse, error)
 	AdmitBatch(context.Context, *v1.AdmitBatchRequest) (*v1.AdmitBatchResponse, error)
+	// Accepts or declines the match of a ready_check event.
+	AnswerReadyCheck(context.Context, *v1.AnswerReadyCheckRequest) (*v1.AnswerReadyCheckResponse, error)
+	// Sends a player who lost their connection back to their running match. The order comes from Poll.
+	Rejoin(context.Context, *v1.RejoinRequest) (*v1.RejoinResponse, error)
+	// Starts a soft shutdown and returns at once. Poll tells the rest, from closing to closed.
+	Close(context.Context, *v1.CloseRequest) (*v1.CloseResponse, error)
+	// Says that play has stopped after a closing event. Only a game that holds session locks needs it.
+	Stopped(context.Context, *v1.StoppedRequest) (*v1.StoppedResponse, error)
+	// Moves the players to another server, and returns once the first seats are reserved.
+	Migrate(context.Context, *v1.MigrateRequest) (*v1.MigrateResponse, error)
+	// Plans a restart, in place of any earlier plan.
+	Announce(context.Context, *v1.AnnounceRequest) (*v1.AnnounceResponse, error)
+	// Takes the lock on a player's saved data. Call it after Admit, and before loading the profile.
+	AcquireSession(context.Context, *v1.AcquireSessionRequest) (*v1.AcquireSessionResponse, error)
+	// Gives the lock up. Call it after the last save.
+	ReleaseSession(context.Context, *v1.ReleaseSessionRequest) (*v1.ReleaseSessionResponse, error)
 }
 
 // NewLobbyServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -421,6 +600,54 @@ func NewLobbyServiceHandler(svc LobbyServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(lobbyServiceMethods.ByName("AdmitBatch")),
 		connect.WithHandlerOptions(opts...),
 	)
+	lobbyServiceAnswerReadyCheckHandler := connect.NewUnaryHandlerSimple(
+		LobbyServiceAnswerReadyCheckProcedure,
+		svc.AnswerReadyCheck,
+		connect.WithSchema(lobbyServiceMethods.ByName("AnswerReadyCheck")),
+		connect.WithHandlerOptions(opts...),
+	)
+	lobbyServiceRejoinHandler := connect.NewUnaryHandlerSimple(
+		LobbyServiceRejoinProcedure,
+		svc.Rejoin,
+		connect.WithSchema(lobbyServiceMethods.ByName("Rejoin")),
+		connect.WithHandlerOptions(opts...),
+	)
+	lobbyServiceCloseHandler := connect.NewUnaryHandlerSimple(
+		LobbyServiceCloseProcedure,
+		svc.Close,
+		connect.WithSchema(lobbyServiceMethods.ByName("Close")),
+		connect.WithHandlerOptions(opts...),
+	)
+	lobbyServiceStoppedHandler := connect.NewUnaryHandlerSimple(
+		LobbyServiceStoppedProcedure,
+		svc.Stopped,
+		connect.WithSchema(lobbyServiceMethods.ByName("Stopped")),
+		connect.WithHandlerOptions(opts...),
+	)
+	lobbyServiceMigrateHandler := connect.NewUnaryHandlerSimple(
+		LobbyServiceMigrateProcedure,
+		svc.Migrate,
+		connect.WithSchema(lobbyServiceMethods.ByName("Migrate")),
+		connect.WithHandlerOptions(opts...),
+	)
+	lobbyServiceAnnounceHandler := connect.NewUnaryHandlerSimple(
+		LobbyServiceAnnounceProcedure,
+		svc.Announce,
+		connect.WithSchema(lobbyServiceMethods.ByName("Announce")),
+		connect.WithHandlerOptions(opts...),
+	)
+	lobbyServiceAcquireSessionHandler := connect.NewUnaryHandlerSimple(
+		LobbyServiceAcquireSessionProcedure,
+		svc.AcquireSession,
+		connect.WithSchema(lobbyServiceMethods.ByName("AcquireSession")),
+		connect.WithHandlerOptions(opts...),
+	)
+	lobbyServiceReleaseSessionHandler := connect.NewUnaryHandlerSimple(
+		LobbyServiceReleaseSessionProcedure,
+		svc.ReleaseSession,
+		connect.WithSchema(lobbyServiceMethods.ByName("ReleaseSession")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/muster.v1.LobbyService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case LobbyServiceRegisterProcedure:
@@ -449,6 +676,22 @@ func NewLobbyServiceHandler(svc LobbyServiceHandler, opts ...connect.HandlerOpti
 			lobbyServiceAdmitHandler.ServeHTTP(w, r)
 		case LobbyServiceAdmitBatchProcedure:
 			lobbyServiceAdmitBatchHandler.ServeHTTP(w, r)
+		case LobbyServiceAnswerReadyCheckProcedure:
+			lobbyServiceAnswerReadyCheckHandler.ServeHTTP(w, r)
+		case LobbyServiceRejoinProcedure:
+			lobbyServiceRejoinHandler.ServeHTTP(w, r)
+		case LobbyServiceCloseProcedure:
+			lobbyServiceCloseHandler.ServeHTTP(w, r)
+		case LobbyServiceStoppedProcedure:
+			lobbyServiceStoppedHandler.ServeHTTP(w, r)
+		case LobbyServiceMigrateProcedure:
+			lobbyServiceMigrateHandler.ServeHTTP(w, r)
+		case LobbyServiceAnnounceProcedure:
+			lobbyServiceAnnounceHandler.ServeHTTP(w, r)
+		case LobbyServiceAcquireSessionProcedure:
+			lobbyServiceAcquireSessionHandler.ServeHTTP(w, r)
+		case LobbyServiceReleaseSessionProcedure:
+			lobbyServiceReleaseSessionHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -508,4 +751,36 @@ func (UnimplementedLobbyServiceHandler) Admit(context.Context, *v1.AdmitRequest)
 
 func (UnimplementedLobbyServiceHandler) AdmitBatch(context.Context, *v1.AdmitBatchRequest) (*v1.AdmitBatchResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.LobbyService.AdmitBatch is not implemented"))
+}
+
+func (UnimplementedLobbyServiceHandler) AnswerReadyCheck(context.Context, *v1.AnswerReadyCheckRequest) (*v1.AnswerReadyCheckResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.LobbyService.AnswerReadyCheck is not implemented"))
+}
+
+func (UnimplementedLobbyServiceHandler) Rejoin(context.Context, *v1.RejoinRequest) (*v1.RejoinResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.LobbyService.Rejoin is not implemented"))
+}
+
+func (UnimplementedLobbyServiceHandler) Close(context.Context, *v1.CloseRequest) (*v1.CloseResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.LobbyService.Close is not implemented"))
+}
+
+func (UnimplementedLobbyServiceHandler) Stopped(context.Context, *v1.StoppedRequest) (*v1.StoppedResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.LobbyService.Stopped is not implemented"))
+}
+
+func (UnimplementedLobbyServiceHandler) Migrate(context.Context, *v1.MigrateRequest) (*v1.MigrateResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.LobbyService.Migrate is not implemented"))
+}
+
+func (UnimplementedLobbyServiceHandler) Announce(context.Context, *v1.AnnounceRequest) (*v1.AnnounceResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.LobbyService.Announce is not implemented"))
+}
+
+func (UnimplementedLobbyServiceHandler) AcquireSession(context.Context, *v1.AcquireSessionRequest) (*v1.AcquireSessionResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.LobbyService.AcquireSession is not implemented"))
+}
+
+func (UnimplementedLobbyServiceHandler) ReleaseSession(context.Context, *v1.ReleaseSessionRequest) (*v1.ReleaseSessionResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.LobbyService.ReleaseSession is not implemented"))
 }

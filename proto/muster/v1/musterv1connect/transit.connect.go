@@ -67,6 +67,22 @@ const (
 	// TransitServiceReleaseMatchProcedure is the fully-qualified name of the TransitService's
 	// ReleaseMatch RPC.
 	TransitServiceReleaseMatchProcedure = "/muster.v1.TransitService/ReleaseMatch"
+	// TransitServiceBackfillProcedure is the fully-qualified name of the TransitService's Backfill RPC.
+	TransitServiceBackfillProcedure = "/muster.v1.TransitService/Backfill"
+	// TransitServiceCloseProcedure is the fully-qualified name of the TransitService's Close RPC.
+	TransitServiceCloseProcedure = "/muster.v1.TransitService/Close"
+	// TransitServiceStoppedProcedure is the fully-qualified name of the TransitService's Stopped RPC.
+	TransitServiceStoppedProcedure = "/muster.v1.TransitService/Stopped"
+	// TransitServiceMigrateProcedure is the fully-qualified name of the TransitService's Migrate RPC.
+	TransitServiceMigrateProcedure = "/muster.v1.TransitService/Migrate"
+	// TransitServiceAnnounceProcedure is the fully-qualified name of the TransitService's Announce RPC.
+	TransitServiceAnnounceProcedure = "/muster.v1.TransitService/Announce"
+	// TransitServiceAcquireSessionProcedure is the fully-qualified name of the TransitService's
+	// AcquireSession RPC.
+	TransitServiceAcquireSessionProcedure = "/muster.v1.TransitService/AcquireSession"
+	// TransitServiceReleaseSessionProcedure is the fully-qualified name of the TransitService's
+	// ReleaseSession RPC.
+	TransitServiceReleaseSessionProcedure = "/muster.v1.TransitService/ReleaseSession"
 )
 
 // TransitServiceClient is a client for the muster.v1.TransitService service.
@@ -89,6 +105,20 @@ type TransitServiceClient interface {
 	EndMatchBatch(context.Context, *v1.EndMatchBatchRequest) (*v1.EndMatchBatchResponse, error)
 	// Frees the slot of a match that is over.
 	ReleaseMatch(context.Context, *v1.ReleaseMatchRequest) (*v1.ReleaseMatchResponse, error)
+	// Starts or stops filling a running match's empty seats. Each fill brings the match event again.
+	Backfill(context.Context, *v1.BackfillRequest) (*v1.BackfillResponse, error)
+	// Starts a soft shutdown and returns at once. Poll tells the rest, from closing to closed.
+	Close(context.Context, *v1.CloseRequest) (*v1.CloseResponse, error)
+	// Says that play has stopped after a closing event. Only a game that holds session locks needs it.
+	Stopped(context.Context, *v1.StoppedRequest) (*v1.StoppedResponse, error)
+	// Moves the players to another server, and returns once the first seats are reserved.
+	Migrate(context.Context, *v1.MigrateRequest) (*v1.MigrateResponse, error)
+	// Plans a restart, in place of any earlier plan.
+	Announce(context.Context, *v1.AnnounceRequest) (*v1.AnnounceResponse, error)
+	// Takes the lock on a player's saved data. Call it after Admit, and before loading the profile.
+	AcquireSession(context.Context, *v1.AcquireSessionRequest) (*v1.AcquireSessionResponse, error)
+	// Gives the lock up. Call it after the last save.
+	ReleaseSession(context.Context, *v1.ReleaseSessionRequest) (*v1.ReleaseSessionResponse, error)
 }
 
 // NewTransitServiceClient constructs a client for the muster.v1.TransitService service. By default,
@@ -180,6 +210,48 @@ func NewTransitServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(transitServiceMethods.ByName("ReleaseMatch")),
 			connect.WithClientOptions(opts...),
 		),
+		backfill: connect.NewClient[v1.BackfillRequest, v1.BackfillResponse](
+			httpClient,
+			baseURL+TransitServiceBackfillProcedure,
+			connect.WithSchema(transitServiceMethods.ByName("Backfill")),
+			connect.WithClientOptions(opts...),
+		),
+		close: connect.NewClient[v1.CloseRequest, v1.CloseResponse](
+			httpClient,
+			baseURL+TransitServiceCloseProcedure,
+			connect.WithSchema(transitServiceMethods.ByName("Close")),
+			connect.WithClientOptions(opts...),
+		),
+		stopped: connect.NewClient[v1.StoppedRequest, v1.StoppedResponse](
+			httpClient,
+			baseURL+TransitServiceStoppedProcedure,
+			connect.WithSchema(transitServiceMethods.ByName("Stopped")),
+			connect.WithClientOptions(opts...),
+		),
+		migrate: connect.NewClient[v1.MigrateRequest, v1.MigrateResponse](
+			httpClient,
+			baseURL+TransitServiceMigrateProcedure,
+			connect.WithSchema(transitServiceMethods.ByName("Migrate")),
+			connect.WithClientOptions(opts...),
+		),
+		announce: connect.NewClient[v1.AnnounceRequest, v1.AnnounceResponse](
+			httpClient,
+			baseURL+TransitServiceAnnounceProcedure,
+			connect.WithSchema(transitServiceMethods.ByName("Announce")),
+			connect.WithClientOptions(opts...),
+		),
+		acquireSession: connect.NewClient[v1.AcquireSessionRequest, v1.AcquireSessionResponse](
+			httpClient,
+			baseURL+TransitServiceAcquireSessionProcedure,
+			connect.WithSchema(transitServiceMethods.ByName("AcquireSession")),
+			connect.WithClientOptions(opts...),
+		),
+		releaseSession: connect.NewClient[v1.ReleaseSessionRequest, v1.ReleaseSessionResponse](
+			httpClient,
+			baseURL+TransitServiceReleaseSessionProcedure,
+			connect.WithSchema(transitServiceMethods.ByName("ReleaseSession")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -198,6 +270,13 @@ type transitServiceClient struct {
 	endMatch        *connect.Client[v1.EndMatchRequest, v1.EndMatchResponse]
 	endMatchBatch   *connect.Client[v1.EndMatchBatchRequest, v1.EndMatchBatchResponse]
 	releaseMatch    *connect.Client[v1.ReleaseMatchRequest, v1.ReleaseMatchResponse]
+	backfill        *connect.Client[v1.BackfillRequest, v1.BackfillResponse]
+	close           *connect.Client[v1.CloseRequest, v1.CloseResponse]
+	stopped         *connect.Client[v1.StoppedRequest, v1.StoppedResponse]
+	migrate         *connect.Client[v1.MigrateRequest, v1.MigrateResponse]
+	announce        *connect.Client[v1.AnnounceRequest, v1.AnnounceResponse]
+	acquireSession  *connect.Client[v1.AcquireSessionRequest, v1.AcquireSessionResponse]
+	releaseSession  *connect.Client[v1.ReleaseSessionRequest, v1.ReleaseSessionResponse]
 }
 
 // Register calls muster.v1.TransitService.Register.
@@ -317,6 +396,69 @@ func (c *transitServiceClient) ReleaseMatch(ctx context.Context, req *v1.Release
 	return nil, err
 }
 
+// Backfill calls muster.v1.TransitService.Backfill.
+func (c *transitServiceClient) Backfill(ctx context.Context, req *v1.BackfillRequest) (*v1.BackfillResponse, error) {
+	response, err := c.backfill.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Close calls muster.v1.TransitService.Close.
+func (c *transitServiceClient) Close(ctx context.Context, req *v1.CloseRequest) (*v1.CloseResponse, error) {
+	response, err := c.close.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Stopped calls muster.v1.TransitService.Stopped.
+func (c *transitServiceClient) Stopped(ctx context.Context, req *v1.StoppedRequest) (*v1.StoppedResponse, error) {
+	response, err := c.stopped.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Migrate calls muster.v1.TransitService.Migrate.
+func (c *transitServiceClient) Migrate(ctx context.Context, req *v1.MigrateRequest) (*v1.MigrateResponse, error) {
+	response, err := c.migrate.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Announce calls muster.v1.TransitService.Announce.
+func (c *transitServiceClient) Announce(ctx context.Context, req *v1.AnnounceRequest) (*v1.AnnounceResponse, error) {
+	response, err := c.announce.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// AcquireSession calls muster.v1.TransitService.AcquireSession.
+func (c *transitServiceClient) AcquireSession(ctx context.Context, req *v1.AcquireSessionRequest) (*v1.AcquireSessionResponse, error) {
+	response, err := c.acquireSession.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ReleaseSession calls muster.v1.TransitService.ReleaseSession.
+func (c *transitServiceClient) ReleaseSession(ctx context.Context, req *v1.ReleaseSessionRequest) (*v1.ReleaseSessionResponse, error) {
+	response, err := c.releaseSession.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // TransitServiceHandler is an implementation of the muster.v1.TransitService service.
 type TransitServiceHandler interface {
 	Register(context.Context, *v1.RegisterRequest) (*v1.RegisterResponse, error)
@@ -337,6 +479,20 @@ type TransitServiceHandler interface {
 	EndMatchBatch(context.Context, *v1.EndMatchBatchRequest) (*v1.EndMatchBatchResponse, error)
 	// Frees the slot of a match that is over.
 	ReleaseMatch(context.Context, *v1.ReleaseMatchRequest) (*v1.ReleaseMatchResponse, error)
+	// Starts or stops filling a running match's empty seats. Each fill brings the match event again.
+	Backfill(context.Context, *v1.BackfillRequest) (*v1.BackfillResponse, error)
+	// Starts a soft shutdown and returns at once. Poll tells the rest, from closing to closed.
+	Close(context.Context, *v1.CloseRequest) (*v1.CloseResponse, error)
+	// Says that play has stopped after a closing event. Only a game that holds session locks needs it.
+	Stopped(context.Context, *v1.StoppedRequest) (*v1.StoppedResponse, error)
+	// Moves the players to another server, and returns once the first seats are reserved.
+	Migrate(context.Context, *v1.MigrateRequest) (*v1.MigrateResponse, error)
+	// Plans a restart, in place of any earlier plan.
+	Announce(context.Context, *v1.AnnounceRequest) (*v1.AnnounceResponse, error)
+	// Takes the lock on a player's saved data. Call it after Admit, and before loading the profile.
+	AcquireSession(context.Context, *v1.AcquireSessionRequest) (*v1.AcquireSessionResponse, error)
+	// Gives the lock up. Call it after the last save.
+	ReleaseSession(context.Context, *v1.ReleaseSessionRequest) (*v1.ReleaseSessionResponse, error)
 }
 
 // NewTransitServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -424,6 +580,48 @@ func NewTransitServiceHandler(svc TransitServiceHandler, opts ...connect.Handler
 		connect.WithSchema(transitServiceMethods.ByName("ReleaseMatch")),
 		connect.WithHandlerOptions(opts...),
 	)
+	transitServiceBackfillHandler := connect.NewUnaryHandlerSimple(
+		TransitServiceBackfillProcedure,
+		svc.Backfill,
+		connect.WithSchema(transitServiceMethods.ByName("Backfill")),
+		connect.WithHandlerOptions(opts...),
+	)
+	transitServiceCloseHandler := connect.NewUnaryHandlerSimple(
+		TransitServiceCloseProcedure,
+		svc.Close,
+		connect.WithSchema(transitServiceMethods.ByName("Close")),
+		connect.WithHandlerOptions(opts...),
+	)
+	transitServiceStoppedHandler := connect.NewUnaryHandlerSimple(
+		TransitServiceStoppedProcedure,
+		svc.Stopped,
+		connect.WithSchema(transitServiceMethods.ByName("Stopped")),
+		connect.WithHandlerOptions(opts...),
+	)
+	transitServiceMigrateHandler := connect.NewUnaryHandlerSimple(
+		TransitServiceMigrateProcedure,
+		svc.Migrate,
+		connect.WithSchema(transitServiceMethods.ByName("Migrate")),
+		connect.WithHandlerOptions(opts...),
+	)
+	transitServiceAnnounceHandler := connect.NewUnaryHandlerSimple(
+		TransitServiceAnnounceProcedure,
+		svc.Announce,
+		connect.WithSchema(transitServiceMethods.ByName("Announce")),
+		connect.WithHandlerOptions(opts...),
+	)
+	transitServiceAcquireSessionHandler := connect.NewUnaryHandlerSimple(
+		TransitServiceAcquireSessionProcedure,
+		svc.AcquireSession,
+		connect.WithSchema(transitServiceMethods.ByName("AcquireSession")),
+		connect.WithHandlerOptions(opts...),
+	)
+	transitServiceReleaseSessionHandler := connect.NewUnaryHandlerSimple(
+		TransitServiceReleaseSessionProcedure,
+		svc.ReleaseSession,
+		connect.WithSchema(transitServiceMethods.ByName("ReleaseSession")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/muster.v1.TransitService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case TransitServiceRegisterProcedure:
@@ -452,6 +650,20 @@ func NewTransitServiceHandler(svc TransitServiceHandler, opts ...connect.Handler
 			transitServiceEndMatchBatchHandler.ServeHTTP(w, r)
 		case TransitServiceReleaseMatchProcedure:
 			transitServiceReleaseMatchHandler.ServeHTTP(w, r)
+		case TransitServiceBackfillProcedure:
+			transitServiceBackfillHandler.ServeHTTP(w, r)
+		case TransitServiceCloseProcedure:
+			transitServiceCloseHandler.ServeHTTP(w, r)
+		case TransitServiceStoppedProcedure:
+			transitServiceStoppedHandler.ServeHTTP(w, r)
+		case TransitServiceMigrateProcedure:
+			transitServiceMigrateHandler.ServeHTTP(w, r)
+		case TransitServiceAnnounceProcedure:
+			transitServiceAnnounceHandler.ServeHTTP(w, r)
+		case TransitServiceAcquireSessionProcedure:
+			transitServiceAcquireSessionHandler.ServeHTTP(w, r)
+		case TransitServiceReleaseSessionProcedure:
+			transitServiceReleaseSessionHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -511,4 +723,32 @@ func (UnimplementedTransitServiceHandler) EndMatchBatch(context.Context, *v1.End
 
 func (UnimplementedTransitServiceHandler) ReleaseMatch(context.Context, *v1.ReleaseMatchRequest) (*v1.ReleaseMatchResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.TransitService.ReleaseMatch is not implemented"))
+}
+
+func (UnimplementedTransitServiceHandler) Backfill(context.Context, *v1.BackfillRequest) (*v1.BackfillResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.TransitService.Backfill is not implemented"))
+}
+
+func (UnimplementedTransitServiceHandler) Close(context.Context, *v1.CloseRequest) (*v1.CloseResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.TransitService.Close is not implemented"))
+}
+
+func (UnimplementedTransitServiceHandler) Stopped(context.Context, *v1.StoppedRequest) (*v1.StoppedResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.TransitService.Stopped is not implemented"))
+}
+
+func (UnimplementedTransitServiceHandler) Migrate(context.Context, *v1.MigrateRequest) (*v1.MigrateResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.TransitService.Migrate is not implemented"))
+}
+
+func (UnimplementedTransitServiceHandler) Announce(context.Context, *v1.AnnounceRequest) (*v1.AnnounceResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.TransitService.Announce is not implemented"))
+}
+
+func (UnimplementedTransitServiceHandler) AcquireSession(context.Context, *v1.AcquireSessionRequest) (*v1.AcquireSessionResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.TransitService.AcquireSession is not implemented"))
+}
+
+func (UnimplementedTransitServiceHandler) ReleaseSession(context.Context, *v1.ReleaseSessionRequest) (*v1.ReleaseSessionResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.TransitService.ReleaseSession is not implemented"))
 }
