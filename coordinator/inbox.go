@@ -39,6 +39,8 @@ type job struct {
 	run  func(*lifecycle.Step) error
 	done func(record.Reader, error) // may be nil
 	step lifecycle.Step
+	// tentative are the tickets that the job put in a pool before its commit.
+	tentative []*waiter
 
 	// For an agent's op: its call, and where its result goes.
 	call  *call
@@ -86,6 +88,7 @@ type inbox struct {
 
 	mu     sync.Mutex
 	jobs   [lanes]deque.Deque[*job]
+	cost   int // of the jobs
 	events []func()
 }
 
@@ -95,6 +98,7 @@ func (in *inbox) submit(jobs ...*job) {
 	in.mu.Lock()
 	for _, j := range jobs {
 		in.jobs[j.lane].PushBack(j)
+		in.cost += j.cost
 	}
 	in.mu.Unlock()
 	signal(in.wake)
@@ -115,6 +119,7 @@ func (in *inbox) putBack(txns []*store.Txn) {
 	for i := len(txns) - 1; i >= 0; i-- {
 		j := txns[i].Work.(*job)
 		in.jobs[j.lane].PushFront(j)
+		in.cost += j.cost
 	}
 }
 
@@ -140,11 +145,19 @@ func (in *inbox) takeRound() (round []*store.Txn) {
 			}
 		}
 	}
+	in.cost -= spent
 	return round
+}
+
+// backlogged reports whether enough jobs are waiting to make a batch worth its fixed cost.
+func (in *inbox) backlogged() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.cost >= roundBudget/2
 }
 
 func (in *inbox) idle() bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return len(in.events)+in.jobs[finishing].Len()+in.jobs[admitting].Len()+in.jobs[upkeep].Len() == 0
+	return len(in.events) == 0 && in.cost == 0
 }

@@ -141,7 +141,7 @@ func (c *Coordinator) scanServers(ctx context.Context) error {
 			c.committer.Learn(idOf[stored.Subject], servers[i], stored.Revision)
 		}
 		for _, id := range c.fleet.Retain(ids, began) {
-			c.committer.Evict(record.ServerKey(id))
+			c.committer.Evict(id)
 		}
 		c.loop.scanned = began
 	})

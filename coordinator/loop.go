@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -34,10 +35,9 @@ type loop struct {
 
 	queues  map[string]*queue // by mode
 	waiting map[record.Key]*waiter
-	// tentative are the tickets that entered a pool before this round's commit.
-	tentative []*waiter
-	claims    map[string]*claim // by match
-	out       *outbox
+	flying  bool              // a batch is in flight
+	claims  map[string]*claim // by match
+	out     *outbox
 
 	chores                            int // under way
 	swept, extended, warned, measured time.Time
@@ -91,6 +91,7 @@ func (l *loop) run(ctx context.Context) {
 			}
 		}
 	}
+	_ = l.committer.Land(context.WithoutCancel(ctx)) // its callers hear of a failure
 	l.turnAway()
 }
 
@@ -99,7 +100,7 @@ func (l *loop) run(ctx context.Context) {
 func (l *loop) round(ctx context.Context) error {
 	group := l.inbox.takeRound()
 	l.limitArrivals(group)
-	rest, err := l.committer.Commit(ctx, group, func(ran []*store.Txn, drafts record.Reader) []*store.Txn {
+	rest, err := l.committer.Send(ctx, group, func(ran []*store.Txn, drafts record.Reader) []*store.Txn {
 		for _, txn := range ran {
 			if txn.Err == nil {
 				l.holdTentatively(txn.Work.(*job), drafts)
@@ -108,7 +109,12 @@ func (l *loop) round(ctx context.Context) error {
 		return l.propose()
 	})
 	l.inbox.putBack(rest)
-	l.dropTentative()
+	// With a backlog the next round is prepared while this one's batch travels. Without one, waiting
+	// lets more jobs join the next round.
+	if l.flying = err == nil && l.inbox.backlogged(); !l.flying {
+		l.flush()
+		err = cmp.Or(l.committer.Land(ctx), err)
+	}
 	l.flush()
 	return err
 }
@@ -141,6 +147,7 @@ func (l *loop) finish(j *job, r record.Reader, err error) {
 			}
 		}
 	}
+	l.dropTentative(j)
 	if j.call == nil {
 		return
 	}
@@ -155,7 +162,7 @@ func (l *loop) finish(j *job, r record.Reader, err error) {
 
 // pause is how long the loop may sleep if nothing arrives.
 func (l *loop) pause() time.Duration {
-	if !l.inbox.idle() {
+	if l.flying || !l.inbox.idle() {
 		return 0
 	}
 	now, running := l.clock.read()

@@ -19,21 +19,18 @@ func (a asker) admit(req *musterv1.AdmitRequest) (*job, error) {
 	if wire.CheckID("", id) != nil {
 		return nil, lifecycle.ErrWrongCode
 	}
-	var admission *wirev1.Admission
-	j := a.job(lifecycle.Any, costOfWrite/2, []record.Key{record.MatchKey(id)}, func(s *lifecycle.Step) (err error) {
-		admission, err = s.Admit(a.call.server, req.PlayerId, req.AccessCode)
-		return err
-	})
-	j.done = func(r record.Reader, err error) {
+	j := a.job(lifecycle.Any, costOfWrite/2, []record.Key{record.MatchKey(id)}, func(s *lifecycle.Step) error {
+		admission, err := s.Admit(a.call.server, req.PlayerId, req.AccessCode)
 		if err != nil {
-			return
+			return err
 		}
 		if a.result().Admission = admission; admission.Response.MatchId != "" {
-			a.result().Match = lifecycle.MatchView(r, a.call.server, id, false)
-		} else if admission.Response.TicketId != "" && admission.Requeue == nil {
-			admission.Ticket = lifecycle.HandedOver(r, id, req.PlayerId, a.clock.millis())
+			a.result().Match = lifecycle.MatchView(s.Tx, a.call.server, id, false)
+		} else {
+			admission.Ticket = lifecycle.HandedOver(s.Tx, id, req.PlayerId, s.Now)
 		}
-	}
+		return nil
+	})
 	return j, nil
 }
 
@@ -95,12 +92,13 @@ func (a asker) matchJob(id string, roster bool, run func(*lifecycle.Step) error)
 	if err := wire.CheckID("matchId", id); err != nil {
 		return nil, err
 	}
-	j := a.job(lifecycle.Arena, costOfRead, []record.Key{record.MatchKey(id)}, run)
-	j.shows = id
-	j.done = func(r record.Reader, err error) {
+	j := a.job(lifecycle.Arena, costOfRead, []record.Key{record.MatchKey(id)}, func(s *lifecycle.Step) error {
+		err := run(s)
 		if err == nil {
-			a.result().Match = lifecycle.MatchView(r, a.call.server, id, roster)
+			a.result().Match = lifecycle.MatchView(s.Tx, a.call.server, id, roster)
 		}
-	}
+		return err
+	})
+	j.shows = id
 	return j, nil
 }

@@ -50,7 +50,7 @@ func (c *Coordinator) onNews(msg *nats.Msg) {
 		for _, ticket := range news.Dequeued {
 			key := record.TicketKey(ticket.Lobby, ticket.Ticket)
 			c.loop.retire(key, ticket.Attempt)
-			c.committer.Evict(key)
+			c.committer.Doubt(key)
 		}
 	})
 }

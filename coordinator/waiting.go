@@ -47,20 +47,20 @@ func (l *loop) holdTentatively(j *job, drafts record.Reader) {
 		}
 		if ticket := l.matchable(t, j.arrival); ticket != nil {
 			if held := l.cells[cellOf(t, ticket)]; held != nil {
-				l.tentative = append(l.tentative, l.hold(key, t, ticket, held))
+				j.tentative = append(j.tentative, l.hold(key, t, ticket, held))
 			}
 		}
 	}
 }
 
-func (l *loop) dropTentative() {
-	for _, w := range l.tentative {
+// dropTentative lets go of those that the job did not queue after all.
+func (l *loop) dropTentative(j *job) {
+	for _, w := range j.tentative {
 		if !w.committed {
 			l.release(w)
 		}
 	}
-	clear(l.tentative)
-	l.tentative = l.tentative[:0]
+	j.tentative = nil
 }
 
 // post has a ticket's queue message published if it still needs one, and reports whether it does.

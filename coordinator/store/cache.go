@@ -11,18 +11,29 @@ import (
 // An old copy is safe, since its write would fail, but that failure costs the whole group a retry.
 const cacheAge = time.Second
 
-// entry is what a Committer knows about one record.
+// entry is what a Committer knows about one record. Its three values are successive, and a value
+// never changes once it has stopped being the draft.
 type entry struct {
-	key      record.Key
-	subject  string
-	value    record.Value // as stored; nil if absent. It never changes in place.
-	revision uint64
-	known    bool // false until it has been read
+	key     record.Key
+	subject string
 
-	draft   record.Value // with this group's changes
-	wanted  bool         // to be read before the group runs again
-	confirm uint64       // the last round in which it was read past a fence
-	changed uint64       // the last read that found a new revision
+	value    record.Value // as stored; nil if absent
+	revision uint64
+	sent     record.Value // as in the batch that is in flight
+	draft    record.Value // with the changes of the group that is being prepared
+
+	known   bool   // false until it has been read
+	wanted  bool   // to be read before the group runs again
+	confirm uint64 // the last round in which it was read past a fence
+	changed uint64 // the last read that found a new revision
+}
+
+// base is what the record will be once the batch in flight has landed.
+func (e *entry) base() record.Value {
+	if e.sent != nil {
+		return e.sent
+	}
+	return e.value
 }
 
 // cache holds recent records, and every server, since other coordinators report changes to those.
@@ -32,13 +43,15 @@ type cache struct {
 	young, old map[record.Key]*entry
 	servers    map[record.Key]*entry
 	rotated    time.Time
+	// last is the owner's latest find of each kind. A step asks for the same few records many times.
+	last [8]*entry
 }
 
 func newCache() *cache {
 	return &cache{young: map[record.Key]*entry{}, old: map[record.Key]*entry{}, servers: map[record.Key]*entry{}, rotated: time.Now()}
 }
 
-func (c *cache) find(key record.Key) *entry {
+func (c *cache) lookUp(key record.Key) *entry {
 	if key.Kind == record.Server {
 		return c.servers[key]
 	}
@@ -46,6 +59,15 @@ func (c *cache) find(key record.Key) *entry {
 		return e
 	}
 	return c.old[key]
+}
+
+// find is lookUp for the goroutine that owns the cache.
+func (c *cache) find(key record.Key) *entry {
+	last := &c.last[int(key.Kind)%len(c.last)]
+	if *last == nil || (*last).key != key {
+		*last = c.lookUp(key)
+	}
+	return *last
 }
 
 // keep adds an entry or renews it. The caller holds mu.
@@ -59,6 +81,7 @@ func (c *cache) keep(e *entry) {
 
 // drop forgets an entry. The caller holds mu.
 func (c *cache) drop(key record.Key) {
+	clear(c.last[:])
 	if key.Kind == record.Server {
 		delete(c.servers, key)
 		return
@@ -67,20 +90,18 @@ func (c *cache) drop(key record.Key) {
 	delete(c.old, key)
 }
 
-// rotate forgets the older generation when its time is up, and reports whether it was.
-func (c *cache) rotate() bool {
-	age := time.Since(c.rotated)
-	if age < cacheAge {
-		return false
-	}
+func (c *cache) due() bool { return time.Since(c.rotated) >= cacheAge }
+
+// rotate forgets the older generation.
+func (c *cache) rotate() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.old, c.young = c.young, make(map[record.Key]*entry, len(c.young))
-	if age >= 2*cacheAge {
+	if time.Since(c.rotated) >= 2*cacheAge {
 		c.old = map[record.Key]*entry{}
 	}
+	clear(c.last[:])
 	c.rotated = time.Now()
-	return true
 }
 
 // Get is for the goroutine that owns the cache.
@@ -98,7 +119,9 @@ type peek struct {
 }
 
 func (p *peek) Get(key record.Key) record.Value {
-	value := p.cache.Get(key)
-	p.missed = p.missed || value == nil
-	return value
+	if e := p.cache.lookUp(key); e != nil && e.value != nil {
+		return e.value
+	}
+	p.missed = true
+	return nil
 }

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/mustermm/muster/coordinator/record"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
@@ -57,22 +55,21 @@ type Hooks struct {
 }
 
 // Committer runs transactions in groups, each stored by one atomic batch. Changes to one record
-// within a group fold into one write. One goroutine must own it; only Peek and Counters are for others.
+// within a group fold into one write. While one batch is in flight the next can be prepared on top of it.
+// One goroutine must own a Committer; only Peek and Counters are for others.
 type Committer struct {
 	Counters Counters
 
 	bucket *Bucket
 	cache  *cache
 	draft  draft
+	flight *flight // nil when no batch is in flight
 	hooks  Hooks
 
 	// A replica must have what this Committer wrote before its cache's oldest record.
 	floor, latest uint64
 	loads         uint64
-
-	keys    []record.Key
-	batch   []Write
-	encoded []byte
+	keys          []record.Key
 }
 
 // NewCommitter makes a Committer with an empty cache.
@@ -82,26 +79,61 @@ func NewCommitter(bucket *Bucket, hooks Hooks) *Committer {
 	return c
 }
 
-// Commit runs the group and calls Done on each of its transactions, except those that it returns
-// because they did not fit one batch. The error says why the store failed, if it did.
+// errMustLand stops a preparation that cannot go on beside the batch in flight.
+var errMustLand = errors.New("the batch in flight must land first")
+
+// Send runs the group and sends its batch. It returns the transactions that did not fit, and why the
+// store failed, if it did. Done is called on each of the others by this call, or by the next Send or Land.
 //
 // Once the group has run in memory, follow may add transactions that build on it. They share its batch.
-func (c *Committer) Commit(ctx context.Context, group []*Txn, follow func(ran []*Txn, drafts record.Reader) []*Txn) (rest []*Txn, err error) {
-	c.Age()
+func (c *Committer) Send(ctx context.Context, group []*Txn, follow func(ran []*Txn, drafts record.Reader) []*Txn) (rest []*Txn, err error) {
+	if c.cache.due() {
+		if err := c.Land(ctx); err != nil {
+			return group, err
+		}
+		c.cache.rotate()
+		c.floor = c.latest
+	}
 	c.draft.round++
 	defer c.draft.finish()
 
-	n, err := c.prepare(ctx, group, 0)
-	group, rest = slices.Clip(group[:n]), group[n:]
-	if err == nil && follow != nil {
+	// fit prepares group[from:], and moves what does not fit to rest.
+	fit := func(from int) error {
+		n, err := c.prepare(ctx, group, from)
+		if errors.Is(err, errMustLand) {
+			if err = c.Land(ctx); err == nil {
+				n, err = c.prepare(ctx, group, 0)
+			}
+		}
+		group, rest = slices.Clip(group[:n]), slices.Concat(group[n:], rest)
+		return err
+	}
+	if err = fit(0); err == nil && follow != nil {
+		ran := len(group)
 		group = append(group, follow(group, &c.draft)...)
-		n, err = c.prepare(ctx, group, n)
-		group, rest = group[:n], slices.Concat(group[n:], rest)
+		err = fit(ran)
+	}
+	if err == nil && c.flight != nil && c.flight.wait() != nil {
+		// The draft rests on a batch that failed.
+		if err = c.Land(ctx); err == nil {
+			err = fit(0)
+		}
 	}
 	if err != nil {
-		return rest, c.fail(group, err)
+		c.draft.discard()
+		return rest, errors.Join(c.Land(ctx), c.fail(group, err))
 	}
-	return rest, c.settle(ctx, group, 1)
+
+	// The new batch needs the revisions of the last, and can travel while that one's callers are answered.
+	landed := c.flight
+	if landed != nil {
+		c.promote(landed)
+	}
+	c.flight = c.launch(ctx, group)
+	if landed != nil {
+		c.complete(landed.group)
+	}
+	return rest, nil
 }
 
 // prepare runs group[from:] on top of the draft until it needs no more reads, and returns how many
@@ -157,6 +189,10 @@ func (c *Committer) load(ctx context.Context) (news bool, err error) {
 	if len(d.wanted) == 0 {
 		return false, nil
 	}
+	// The records that the batch in flight has used must stay as they are until its callers are answered.
+	if c.flight != nil && slices.ContainsFunc(d.wanted, func(e *entry) bool { return e.base() != nil }) {
+		return false, errMustLand
+	}
 	floor := c.floor
 	if d.fence {
 		if floor, err = c.bucket.Fence(ctx); err != nil {
@@ -169,7 +205,7 @@ func (c *Committer) load(ctx context.Context) (news bool, err error) {
 	}
 	found, err := c.bucket.Read(ctx, subjects, floor)
 	if err != nil {
-		// After a power loss the stream can be shorter than it was. A fence finds its new end.
+		// After a power loss the stream can be shorter than it was.
 		c.floor, c.latest = 0, 0
 		return false, err
 	}
@@ -196,7 +232,7 @@ func (c *Committer) load(ctx context.Context) (news bool, err error) {
 		}
 		if e.known, e.wanted = true, false; revision != e.revision {
 			news, e.changed = true, c.loads
-			c.set(e, value, revision, false)
+			c.set(e, value, revision)
 		}
 	}
 	clear(d.wanted)
@@ -204,140 +240,17 @@ func (c *Committer) load(ctx context.Context) (news bool, err error) {
 	return news, nil
 }
 
-func (c *Committer) set(e *entry, value record.Value, revision uint64, own bool) {
+// set takes a record that someone else wrote.
+func (c *Committer) set(e *entry, value record.Value, revision uint64) {
 	c.cache.mu.Lock()
 	e.value, e.revision = value, revision
 	c.cache.keep(e)
 	c.cache.mu.Unlock()
 	if value == nil {
-		c.draft.added = append(c.draft.added, e)
+		c.draft.absent = append(c.draft.absent, e)
 	}
 	if e.key.Kind == record.Server {
-		c.hooks.Server(e.key.ID, value, revision, own)
-	}
-}
-
-// settle writes a prepared group. A conflict does not name its key, so the group's records are read
-// again, and the transactions that lost are retried apart from the rest.
-func (c *Committer) settle(ctx context.Context, group []*Txn, try int) error {
-	err := c.write(ctx)
-	if err == nil {
-		for _, txn := range group {
-			txn.Work.Done(c.cache, txn.Err)
-		}
-		return nil
-	}
-	if !errors.Is(err, ErrConflict) {
-		return c.fail(group, err)
-	}
-
-	c.Counters.Conflicts.Add(1)
-	d := &c.draft
-	for _, e := range d.dirty {
-		d.want(e)
-	}
-	d.fence = true
-	if _, err := c.load(ctx); err != nil {
-		return c.fail(group, err)
-	}
-	var innocent, losers []*Txn
-	for i, txn := range group {
-		if slices.ContainsFunc(d.writtenBy(i), func(e *entry) bool { return e.changed == c.loads }) {
-			losers = append(losers, txn)
-		} else {
-			innocent = append(innocent, txn)
-		}
-	}
-	if try == maxTries {
-		_ = c.fail(group, ErrContended) // the store itself is well
-		return nil
-	}
-	if try > 1 {
-		// Two coordinators that retry in step would collide again.
-		time.Sleep(rand.N(time.Duration(try) * time.Millisecond))
-	}
-	if err := c.retry(ctx, innocent, try+1); err != nil {
-		return c.fail(losers, err)
-	}
-	return c.retry(ctx, losers, try+1)
-}
-
-func (c *Committer) retry(ctx context.Context, group []*Txn, try int) error {
-	for len(group) > 0 {
-		n, err := c.prepare(ctx, group, 0)
-		if err != nil {
-			return c.fail(group, err)
-		}
-		if err := c.settle(ctx, group[:n], try); err != nil {
-			return c.fail(group[n:], err)
-		}
-		group = group[n:]
-	}
-	return nil
-}
-
-func (c *Committer) write(ctx context.Context) error {
-	d := &c.draft
-	if d.size() == 0 {
-		return nil
-	}
-	c.batch, c.encoded = c.batch[:0], c.encoded[:0]
-	for _, e := range d.dirty {
-		start, size := len(c.encoded), e.draft.SizeVT()
-		c.encoded = slices.Grow(c.encoded, size)[:start+size]
-		if _, err := e.draft.MarshalToSizedBufferVT(c.encoded[start:]); err != nil {
-			return fmt.Errorf("record %s: %w", e.key, err)
-		}
-		c.batch = append(c.batch, Write{Subject: e.subject, Data: c.encoded[start:], Base: e.revision})
-	}
-	batch, err := c.bucket.appendOutbox(c.batch, d.events)
-	if err != nil {
-		return err
-	}
-	c.batch = batch
-	first, err := c.bucket.Write(ctx, c.batch)
-	if err != nil {
-		return err
-	}
-	c.Counters.Commits.Add(1)
-	c.Counters.Writes.Add(uint64(len(c.batch)))
-	c.latest = first + uint64(len(c.batch)) - 1
-
-	// Under one lock, so that Peek never sees half a group.
-	c.cache.mu.Lock()
-	for i, e := range d.dirty {
-		if e.value != nil {
-			c.cache.keep(e)
-		}
-		e.value, e.revision, e.confirm = e.draft, first+uint64(i), d.round
-	}
-	c.cache.mu.Unlock()
-	for _, e := range d.dirty {
-		if e.key.Kind == record.Server {
-			c.hooks.Server(e.key.ID, e.value, e.revision, true)
-		}
-	}
-	c.hooks.History(d.events)
-	d.discard()
-	return nil
-}
-
-// fail ends transactions whose outcome is unknown. What they may have written is read again when next needed.
-func (c *Committer) fail(group []*Txn, err error) error {
-	for _, e := range c.draft.dirty {
-		e.known = false
-	}
-	c.draft.discard()
-	for _, txn := range group {
-		txn.Work.Done(c.cache, err)
-	}
-	return err
-}
-
-// Age lets old records leave the cache. Commit calls it too.
-func (c *Committer) Age() {
-	if c.cache.rotate() {
-		c.floor = c.latest
+		c.hooks.Server(e.key.ID, value, revision, false)
 	}
 }
 
@@ -348,16 +261,26 @@ func (c *Committer) Learn(id string, value record.Value, revision uint64) {
 	if e == nil {
 		e = &entry{key: key, subject: Subject(key), known: true}
 	}
-	if revision > e.revision {
-		c.set(e, value, revision, false)
+	// A write of the record that is in flight settles which is newer.
+	if revision > e.revision && e.sent == nil {
+		c.set(e, value, revision)
 	}
 }
 
-// Evict forgets a record, so that it is read when it is next needed.
-func (c *Committer) Evict(key record.Key) {
+// Doubt has a record read again when it is next needed.
+func (c *Committer) Doubt(key record.Key) {
+	if e := c.cache.find(key); e != nil {
+		e.known = false
+	}
+}
+
+// Evict forgets a server that is no longer stored.
+func (c *Committer) Evict(id string) {
 	c.cache.mu.Lock()
 	defer c.cache.mu.Unlock()
-	c.cache.drop(key)
+	if key := record.ServerKey(id); c.cache.find(key) != nil && c.cache.find(key).sent == nil {
+		c.cache.drop(key)
+	}
 }
 
 // Peek reads from memory alone, from any goroutine. It reports whether every record asked for was there.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/mustermm/muster/coordinator/record"
@@ -62,9 +63,12 @@ func commit(t *testing.T, c *store.Committer, runs ...func(record.Tx) error) []e
 	}
 	for rest := group; len(rest) > 0; {
 		var err error
-		if rest, err = c.Commit(t.Context(), rest, nil); err != nil {
+		if rest, err = c.Send(t.Context(), rest, nil); err != nil {
 			t.Error(err)
 		}
+	}
+	if err := c.Land(t.Context()); err != nil {
+		t.Error(err)
 	}
 	errs := make([]error, len(group))
 	for i, txn := range group {
@@ -167,6 +171,50 @@ func TestCommitter(t *testing.T) {
 				t.Errorf("versions are %d and %d", all, one)
 			}
 		},
+		"a group that was prepared on top of a batch that then conflicts is run again": func(t *testing.T, nats *natstest.NATS) {
+			one, two := committer(t, nats), committer(t, nats)
+			a, b, c := key(t, "a"), key(t, "b"), key(t, "c")
+			commit(t, one, add(a, b, c))
+			commit(t, two, claim("theirs", a))
+			first := &work{run: claim("first", a, b)}
+			if _, err := one.Send(t.Context(), []*store.Txn{{Work: first}}, nil); err != nil {
+				t.Fatal(err)
+			}
+			errs := commit(t, one, add(b), claim("second", b, c), add(a))
+			if !errors.Is(first.err, errTaken) || errors.Join(errs...) != nil {
+				t.Errorf("got %v and then %v", first.err, errs)
+			}
+			if a, b := read(t, two, a), read(t, two, b); a.Match != "theirs" || a.Version != 2 || b.Match != "second" || b.Version != 2 {
+				t.Errorf("got %v and %v", a, b)
+			}
+		},
+		"batches that follow each other closely lose no update to a rival": func(t *testing.T, nats *natstest.NATS) {
+			shared := key(t, "shared")
+			var racers sync.WaitGroup
+			var won atomic.Uint32
+			for i := range 2 {
+				c := committer(t, nats)
+				racers.Go(func() {
+					works := make([]*work, 40)
+					for n := range works {
+						works[n] = &work{run: add(shared, key(t, fmt.Sprint(i, "-", n)))}
+						if _, err := c.Send(t.Context(), []*store.Txn{{Work: works[n]}}, nil); err != nil {
+							t.Error(err)
+						}
+					}
+					commit(t, c)
+					for _, w := range works {
+						if w.done == 1 && w.err == nil {
+							won.Add(1)
+						}
+					}
+				})
+			}
+			racers.Wait()
+			if got := read(t, committer(t, nats), shared).GetVersion(); got != won.Load() || got < 40 {
+				t.Errorf("%d updates went through, and the version is %d", won.Load(), got)
+			}
+		},
 		"a group beyond one batch is cut between transactions": func(t *testing.T, nats *natstest.NATS) {
 			c := committer(t, nats)
 			var runs []func(record.Tx) error
@@ -185,7 +233,7 @@ func TestCommitter(t *testing.T) {
 			c, a := committer(t, nats), key(t, "a")
 			bad := &work{run: func(tx record.Tx) error { _ = add(a)(tx); return errTaken }}
 			commit(t, c, add(a))
-			if _, err := c.Commit(t.Context(), []*store.Txn{{Work: bad}}, nil); err == nil || read(t, c, a).GetVersion() != 1 {
+			if _, err := c.Send(t.Context(), []*store.Txn{{Work: bad}}, nil); err == nil || read(t, c, a).GetVersion() != 1 {
 				t.Errorf("got %v and version %d", err, read(t, c, a).GetVersion())
 			}
 		},

@@ -14,19 +14,39 @@ type draft struct {
 	cache *cache
 	round uint64
 
-	dirty  []*entry // in the order of their first change
+	changes
 	wanted []*entry
 	fence  bool     // something wanted must be read past a fence
-	added  []*entry // put in the cache by this round
-
-	events []*musterv1.HistoryEvent
-	logged int // their size in bytes
+	absent []*entry // had no stored value at some time in this round
 
 	// What the running transaction has done.
 	reads, confirms []*entry
-	// What every transaction has written. ends[i] is where the i-th one's part ends.
+}
+
+// changes are what a group of transactions writes.
+type changes struct {
+	dirty  []*entry // in the order of their first change
+	events []*musterv1.HistoryEvent
+	logged int // the events' size in bytes
+	// writes has an entry for each Edit. ends[i] is where the i-th transaction's part ends.
 	writes []*entry
 	ends   []int
+}
+
+// size is the most messages that the batch can have.
+func (c *changes) size() int {
+	if len(c.events) == 0 {
+		return len(c.dirty)
+	}
+	return len(c.dirty) + 1 + 2*c.logged/maxOutboxBytes
+}
+
+// writtenBy is what the i-th transaction wrote.
+func (c *changes) writtenBy(i int) []*entry {
+	if i == 0 {
+		return c.writes[:c.ends[0]]
+	}
+	return c.writes[c.ends[i-1]:c.ends[i]]
 }
 
 func (d *draft) entry(key record.Key) *entry {
@@ -36,7 +56,7 @@ func (d *draft) entry(key record.Key) *entry {
 		d.cache.mu.Lock()
 		d.cache.keep(e)
 		d.cache.mu.Unlock()
-		d.added = append(d.added, e)
+		d.absent = append(d.absent, e)
 	}
 	if !e.known {
 		d.want(e)
@@ -57,17 +77,17 @@ func (d *draft) Get(key record.Key) record.Value {
 	if e.draft != nil {
 		return e.draft
 	}
-	return e.value
+	return e.base()
 }
 
 func (d *draft) Edit(key record.Key) record.Value {
 	e := d.entry(key)
 	d.writes = append(d.writes, e)
 	if e.draft == nil {
-		if e.value == nil {
+		if base := e.base(); base == nil {
 			e.draft = key.Kind.New()
 		} else {
-			e.draft = e.value.CloneMessageVT().(record.Value)
+			e.draft = base.CloneMessageVT().(record.Value)
 		}
 		d.dirty = append(d.dirty, e)
 	}
@@ -77,14 +97,6 @@ func (d *draft) Edit(key record.Key) record.Value {
 func (d *draft) Confirm(key record.Key) { d.confirms = append(d.confirms, d.entry(key)) }
 
 func (d *draft) Log(event *musterv1.HistoryEvent) { d.events = append(d.events, event) }
-
-// size is the most messages that the draft's batch can have.
-func (d *draft) size() int {
-	if len(d.events) == 0 {
-		return len(d.dirty)
-	}
-	return len(d.dirty) + 1 + 2*d.logged/maxOutboxBytes
-}
 
 // run applies one transaction and reports whether it wrote.
 func (d *draft) run(txn *Txn) (wrote bool) {
@@ -114,23 +126,22 @@ func (d *draft) confirmAll(entries []*entry) {
 	}
 }
 
-// writtenBy is what the i-th transaction wrote.
-func (d *draft) writtenBy(i int) []*entry {
-	if i == 0 {
-		return d.writes[:d.ends[0]]
-	}
-	return d.writes[d.ends[i-1]:d.ends[i]]
-}
-
 // discard forgets every change.
 func (d *draft) discard() {
 	for _, e := range d.dirty {
 		e.draft = nil
 	}
-	clear(d.dirty)
-	clear(d.writes)
-	d.events, d.logged = nil, 0
-	d.dirty, d.writes, d.ends = d.dirty[:0], d.writes[:0], d.ends[:0]
+	d.changes = changes{}
+}
+
+// take hands over the changes, for a batch that is about to be sent.
+func (d *draft) take() changes {
+	taken := d.changes
+	for _, e := range taken.dirty {
+		e.sent = e.draft
+	}
+	d.discard()
+	return taken
 }
 
 // finish ends a round. That a record was absent is not remembered, because anyone may create it.
@@ -141,11 +152,11 @@ func (d *draft) finish() {
 	for _, e := range d.wanted {
 		e.wanted = false
 	}
-	for _, e := range d.added {
-		if e.value == nil {
+	for _, e := range d.absent {
+		if e.base() == nil {
 			d.cache.drop(e.key)
 		}
 	}
-	clear(d.added)
-	d.added, d.wanted, d.fence = d.added[:0], d.wanted[:0], false
+	clear(d.absent)
+	d.absent, d.wanted, d.fence = d.absent[:0], d.wanted[:0], false
 }

@@ -3,6 +3,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,18 +73,19 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Store, error) {
 		return nil, err
 	}
 
-	records, err := provision(ctx, js, recordSettings(opts), opts)
+	// The other streams follow the first, so that racing coordinators with different options agree.
+	first, err := provision(ctx, js, configSettings(opts), opts)
 	if err != nil {
 		return nil, err
 	}
-	// The other streams follow the first, so that racing coordinators with different options agree.
-	made := records.CachedInfo().Config
+	made := first.CachedInfo().Config
 	follow := Options{Replicas: made.Replicas, Limit: made.MaxBytes}
+	records, err := provision(ctx, js, recordSettings(follow), Options{Replicas: opts.Replicas})
+	if err != nil {
+		return nil, err
+	}
 	queue, err := provision(ctx, js, queueSettings(follow), Options{Replicas: opts.Replicas})
 	if err != nil {
-		return nil, err
-	}
-	if _, err := provision(ctx, js, configSettings(follow), Options{Replicas: opts.Replicas}); err != nil {
 		return nil, err
 	}
 	config, err := js.KeyValue(ctx, configBucket)
@@ -113,15 +115,20 @@ func (s *Store) Close() {
 // Usage is the size of the streams that grow, and the share of its limit that the fuller of the records
 // and the queues has used. The history never fills, since it drops its oldest events.
 func (s *Store) Usage(ctx context.Context) (streams []*musterv1.StreamStatus, fullness float64, err error) {
-	for _, name := range []string{recordStream, queueStream, historyStream} {
+	var limit int64
+	for _, name := range []string{configStream, recordStream, queueStream, historyStream} {
 		// A fresh handle, because a stream's Info is not safe beside its other calls.
 		stream, err := s.Queue.js.Stream(ctx, name)
 		if err != nil {
 			return nil, 0, err
 		}
 		info := stream.CachedInfo()
+		if name == configStream {
+			limit = info.Config.MaxBytes
+			continue
+		}
 		status := &musterv1.StreamStatus{
-			Name: name, Bytes: float64(info.State.Bytes), LimitBytes: float64(info.Config.MaxBytes), Messages: float64(info.State.Msgs),
+			Name: name, Bytes: float64(info.State.Bytes), LimitBytes: float64(cmp.Or(max(info.Config.MaxBytes, 0), limit)), Messages: float64(info.State.Msgs),
 		}
 		if streams = append(streams, status); name != historyStream {
 			fullness = max(fullness, status.Bytes/status.LimitBytes)
@@ -150,9 +157,13 @@ func baseSettings(name, subjects string, opts Options) jetstream.StreamConfig {
 }
 
 // recordSettings are made by hand, because the KV API cannot ask for atomic batches.
+//
+// Coordinators keep the bucket under its limit by refusing new tickets. A limit on the stream would
+// also refuse the writes that finish old ones, and makes the server's check of a batch quadratic.
 func recordSettings(opts Options) jetstream.StreamConfig {
 	settings := baseSettings(recordStream, recordPrefix+">", opts)
 	settings.AllowAtomicPublish, settings.AllowDirect, settings.DenyDelete = true, true, true
+	settings.MaxBytes = -1
 	return settings
 }
 
@@ -165,10 +176,11 @@ func queueSettings(opts Options) jetstream.StreamConfig {
 	return settings
 }
 
-// configSettings leave direct reads off, so that every read comes from the leader.
+// configSettings leave direct reads off, so that every read comes from the leader. The bucket is tiny.
+// Its size limit is that of the records, and has the server set their space aside.
 func configSettings(opts Options) jetstream.StreamConfig {
 	settings := baseSettings(configStream, "$KV."+configBucket+".>", opts)
-	settings.MaxBytes, settings.DenyDelete = 4*MaxConfigBytes, true
+	settings.DenyDelete = true
 	return settings
 }
 
