@@ -67,7 +67,7 @@ func (d *driver) offer(ctx context.Context) {
 		left = math.MaxInt
 	}
 	for left > 0 && ctx.Err() == nil {
-		n, due, limit := 1, time.Now(), maxInFlight
+		n, due := 1, time.Now()
 		if d.opts.Rate > 0 {
 			due = start.Add(time.Duration(float64(d.maker.made) / d.opts.Rate * float64(time.Second)))
 			if end, ok := ctx.Deadline(); ok && !due.Before(end) {
@@ -78,10 +78,9 @@ func (d *driver) offer(ctx context.Context) {
 			}
 		} else {
 			// Uneven bursts, so that matches also form across lobbies. A small one always fits beside the leftovers.
-			limit = d.opts.InFlight
-			n = min(left, 1+d.random.IntN(max(1, min(d.opts.Batch, limit/4))))
+			n = min(left, 1+d.random.IntN(max(1, min(d.opts.Batch, d.opts.InFlight/4))))
 		}
-		for d.world.Audit.Tally().Live()+n > limit {
+		for !d.hasRoom(n) {
 			if !d.await(ctx, tick.C) {
 				return
 			}
@@ -92,6 +91,16 @@ func (d *driver) offer(ctx context.Context) {
 		d.deal(n, due)
 		left -= n
 	}
+}
+
+// hasRoom bounds the load. At a set rate, tickets that Muster is slow to take wait here and are timed from when
+// they were due. Handing over all of them would starve a coordinator that shares this process with their retries.
+func (d *driver) hasRoom(n int) bool {
+	tally := d.world.Audit.Tally()
+	if d.opts.Rate > 0 {
+		return tally.Unanswered+n <= d.opts.InFlight && tally.Live()+n <= maxInFlight
+	}
+	return tally.Live()+n <= d.opts.InFlight
 }
 
 func (d *driver) deal(n int, due time.Time) {

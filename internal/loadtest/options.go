@@ -39,6 +39,7 @@ type Options struct {
 	Tickets  int
 	Duration time.Duration
 	// Rate is in tickets a second. At zero, InFlight tickets are kept live instead.
+	// With a rate, InFlight is the most that may be waiting for Enqueue's answer.
 	Rate     float64
 	InFlight int
 	Batch    int

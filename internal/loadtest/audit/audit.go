@@ -62,6 +62,8 @@ type Tally struct {
 	LateArrivals   int `json:"lateArrivals"`
 	Matches        int `json:"matches"`
 	MatchesAborted int `json:"matchesAborted"`
+	// Unanswered tickets are waiting for Enqueue's answer.
+	Unanswered int `json:"-"`
 	// MatchesOver have freed their slot.
 	MatchesOver int `json:"-"`
 }

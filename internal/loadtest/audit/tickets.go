@@ -53,12 +53,14 @@ func (a *Audit) Sent(lobby string, number uint64, players int, due time.Time) {
 	a.endings[number%endingsKept] = ending{}
 	a.newest = max(a.newest, number)
 	a.tally.Tickets++
+	a.tally.Unanswered++
 }
 
 // Enqueued notes Enqueue's last answer.
 func (a *Audit) Enqueued(number uint64, acknowledged bool) {
 	a.with(number, func(t *ticket) {
 		t.calls--
+		a.tally.Unanswered--
 		t.acknowledged = acknowledged
 		if !acknowledged && t.final == unspecified {
 			delete(a.tickets, number)
