@@ -182,7 +182,7 @@ func (a *Allocator) retry(ctx context.Context, call func(context.Context) error)
 			return err
 		}
 		select {
-		case <-time.After(pause/2 + rand.N(pause/2)): //nolint:gosec // jitter
+		case <-time.After(pause/2 + rand.N(pause/2)):
 		case <-ctx.Done():
 			return err
 		}
