@@ -58,21 +58,18 @@ type Stats = agent.Stats
 
 const defaultCapacity = 100
 
-// Agent serves one lobby, and is safe for concurrent use. Besides the methods listed here it has Run, Ready
-// and Check, and the rest of musterv1connect.LobbyServiceHandler. The errors of that interface's methods
-// are *connect.Error. Replies may share memory with the agent, so treat them as read-only.
+// Agent serves one lobby, and is safe for concurrent use. Besides the methods listed here it has Run, Stop,
+// Ready, Check and Stats, and the rest of musterv1connect.LobbyServiceHandler. The errors of that interface's
+// methods are *connect.Error. Replies may share memory with the agent, so treat them as read-only.
 type Agent struct {
 	server
 	admitter
-	pending
 	core *agent.Core
 
 	enqueue     agent.Method[*musterv1.EnqueueRequest, *musterv1.Ticket]
 	cancel, get agent.Method[string, *musterv1.Ticket]
-}
-
-type pending struct {
-	musterv1connect.UnimplementedLobbyServiceHandler
+	answer      agent.Method[*musterv1.AnswerReadyCheckRequest, *musterv1.Ticket]
+	rejoin      agent.Method[*musterv1.RejoinRequest, *musterv1.RejoinResponse]
 }
 
 type (
@@ -88,13 +85,16 @@ func New(nc *nats.Conn, opts Options) (*Agent, error) {
 		ID: opts.ID, Address: opts.Address, Region: opts.Region, Build: opts.Build, Logger: opts.Logger,
 		GameTimeout: opts.GameTimeout, OrderTimeout: opts.OrderTimeout,
 		TeleportAttempts: opts.TeleportAttempts, TeleportTimeout: opts.TeleportTimeout,
+		Private: opts.Private, Shutdown: opts.Shutdown,
 	}, l)
 	if err != nil {
 		return nil, err
 	}
 	l.Core = core
-	a := &Agent{server: core.Server(), admitter: core.Admitter(l.admit), core: core}
-	a.enqueue.Check, a.enqueue.Start = wire.CheckEnqueue, l.enqueue
+	a := &Agent{server: core.Public(), admitter: core.Admitter(l.admit), core: core}
+	a.enqueue.Check, a.enqueue.Start, a.enqueue.Span = wire.CheckEnqueue, l.enqueue, "muster.enqueue"
+	a.answer.Check, a.answer.Start = checkAnswer, l.answer
+	a.rejoin.Check, a.rejoin.Start = checkRejoin, l.rejoin
 	a.cancel.Check, a.cancel.Start = checkTicketID, l.cancel
 	a.get.Check, a.get.Start, a.get.ReadOnly = checkTicketID, l.get, true
 	return a, nil
@@ -132,6 +132,20 @@ func (a *Agent) GetTicket(ctx context.Context, req *musterv1.GetTicketRequest) (
 		return nil, err
 	}
 	return &musterv1.GetTicketResponse{Ticket: ticket}, nil
+}
+
+// AnswerReadyCheck accepts or declines the match of a ready_check event.
+func (a *Agent) AnswerReadyCheck(ctx context.Context, req *musterv1.AnswerReadyCheckRequest) (*musterv1.AnswerReadyCheckResponse, error) {
+	ticket, err := a.answer.One(ctx, a.core, req)
+	if err != nil {
+		return nil, err
+	}
+	return &musterv1.AnswerReadyCheckResponse{Ticket: ticket}, nil
+}
+
+// Rejoin sends a player back to their running match. The teleport order comes from Poll.
+func (a *Agent) Rejoin(ctx context.Context, req *musterv1.RejoinRequest) (*musterv1.RejoinResponse, error) {
+	return a.rejoin.One(ctx, a.core, req)
 }
 
 func ticketResult(ticket *musterv1.Ticket, err *musterv1.Error) *musterv1.TicketResult {

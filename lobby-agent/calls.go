@@ -19,7 +19,12 @@ type (
 )
 
 func (l *lobby) enqueue(req *musterv1.EnqueueRequest, reply *ticketReply) {
+	if l.Draining() && l.tickets[req.TicketId] == nil {
+		reply.Fail(wire.Errorf(wirev1.Fault_FAULT_WRONG_STATE, "this server is closing and takes no new ticket; queue again after the move"))
+		return
+	}
 	t := l.ticket(req.TicketId)
+	t.trace = cmp.Or(t.trace, reply.TraceTicket(req.TicketId, req.Mode))
 	t.enqueue(req, link.OwedOnceSent, reply.Caller(), everyone, func(answer link.Answer) { t.reply(reply, answer) })
 }
 
@@ -34,7 +39,7 @@ func (l *lobby) cancel(id string, reply *ticketReply) {
 
 func (l *lobby) get(id string, reply *ticketReply) {
 	t := l.ticket(id)
-	early := t.view == nil && t.enqueues > 0
+	early := t.unsure()
 	look := &wirev1.LookTicket{TicketId: id, Explain: true}
 	t.ask(link.ForCaller, reply.Caller(), &wirev1.Op{Kind: &wirev1.Op_LookTicket{LookTicket: look}}, func(answer link.Answer) {
 		if early && wire.FaultOf(answer.Err) == wirev1.Fault_FAULT_NOT_FOUND {
@@ -71,26 +76,16 @@ func getQueues(c *agent.Core, reply *queuesReply) {
 }
 
 func (l *lobby) admit(req *musterv1.AdmitRequest, reply *agent.Reply[*musterv1.AdmitResponse]) {
-	player := req.PlayerId
-	l.Link.Submit(&link.Op{Caller: reply.Caller(), Done: func(answer link.Answer) {
-		admission := answer.Result.GetAdmission()
-		// A game that was told "unavailable" has not let the player in.
-		if answer.Err == nil && !reply.Caller().GaveUp {
-			l.admitted(player, admission)
-		}
-		reply.Set(admission.GetResponse(), answer.Err)
-	}}, &wirev1.Op{Kind: &wirev1.Op_Admit{Admit: req}})
+	l.Welcome(req, reply, l.admitted)
 }
 
-func (l *lobby) admitted(player string, admission *wirev1.Admission) {
-	route := admission.GetRouteId()
-	if !l.Admissions.Has(route, player) {
-		l.Tracker.Returned(player)
-	}
-	l.Admissions.Add(l.Now, route, player)
-	l.Presence.Join(player)
-	if len(admission.GetParty()) > 1 {
-		l.Presence.Group(admission.Party)
+func (l *lobby) admitted(admission *wirev1.Admission) {
+	route := admission.RouteId
+	if view := admission.Ticket; view.GetTicket() != nil {
+		t := l.ticket(view.Ticket.Id)
+		t.trace = admission.Trace
+		t.apply(view)
+		t.reconcile()
 	}
 	if req := admission.GetRequeue(); req != nil && l.tickets[req.TicketId] == nil {
 		// The answer that admits another of the party may be just behind this one.

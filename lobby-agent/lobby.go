@@ -1,11 +1,8 @@
 package lobbyagent
 
 import (
-	"time"
-
 	"github.com/mustermm/muster/internal/agent"
 	"github.com/mustermm/muster/internal/agent/link"
-	"github.com/mustermm/muster/internal/wire"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
@@ -13,6 +10,7 @@ import (
 // lobby is the agent.Role of a public server. Everything here runs with the core's mutex held.
 type lobby struct {
 	*agent.Core
+	agent.NoMatches
 	tickets map[string]*ticket // those that are live, or that an op is asking about
 }
 
@@ -40,7 +38,7 @@ func (l *lobby) Hint(hint *wirev1.Hint) {
 
 func (l *lobby) Sweep() {
 	for _, t := range l.tickets {
-		if t.view != nil && t.watch.Due(l.Core) {
+		if (t.view != nil || !t.doubtUntil.IsZero()) && t.watch.Due(l.Core) {
 			t.look(agent.Routine, nil)
 		}
 	}
@@ -79,10 +77,20 @@ func (l *lobby) recoverAfter(after string, done func()) {
 	}}, &wirev1.Op{Kind: &wirev1.Op_ListTickets{ListTickets: &wirev1.ListTickets{After: after}}})
 }
 
-// A lobby looks at its server only to learn that it is still registered.
-func (*lobby) ServerInterval() time.Duration     { return 2 * wire.BeatInterval }
-func (*lobby) Server(*wirev1.ServerView, string) {}
+func (l *lobby) Outstanding() (events []*musterv1.Event) {
+	for _, t := range l.tickets {
+		if t.view.GetTicket().GetReadyCheck() != nil {
+			events = append(events, t.readyEvent())
+		}
+	}
+	return events
+}
 
-func (*lobby) Running() []string              { return nil }
-func (*lobby) GameLost()                      {}
-func (*lobby) Outstanding() []*musterv1.Event { return nil }
+func (l *lobby) Live() (tickets, matches int) {
+	for _, t := range l.tickets {
+		if t.view != nil {
+			tickets++
+		}
+	}
+	return tickets, 0
+}

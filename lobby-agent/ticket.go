@@ -1,6 +1,8 @@
 package lobbyagent
 
 import (
+	"context"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -20,6 +22,9 @@ const (
 
 	// repostInterval is how often a queued ticket's queue message is published again, in case it was lost.
 	repostInterval = 30 * time.Second
+	// handOverWait is how long a ticket that has been handed to this lobby waits for the answers to its
+	// players' Admits, which its hint can overtake.
+	handOverWait = 2 * agent.Patience
 )
 
 // ticket is the lobby's side of one ticket. Each answer goes through apply, and each change of the
@@ -30,6 +35,9 @@ type ticket struct {
 	view    *wirev1.TicketView // the newest; nil until a coordinator has shown that the ticket exists
 	players []string           // those whom it holds in the roster
 	watch   agent.Watch
+	trace   string    // its traceparent, if it is sampled
+	viewAt  time.Time // when view came
+	firstAt time.Time // and when the first did
 
 	asked, enqueues, cancels int // ops under way: all of them, and those of two kinds
 
@@ -40,6 +48,10 @@ type ticket struct {
 	ended     bool
 	resumed   uint32    // one more than the last attempt that was answered with Resume
 	repostAt  time.Time // zero unless a coordinator has confirmed the queue message
+	// Until this time an Enqueue that got no answer may yet make the ticket.
+	doubtUntil time.Time
+
+	migration migration
 
 	route   string // the last that players were sent on
 	trip    *teleport.Trip
@@ -68,23 +80,39 @@ func (t *ticket) apply(view *wirev1.TicketView) {
 	if view.GetTicket() == nil || t.ended || t.view != nil && view.Version < t.view.Version {
 		return
 	}
-	first, changed := t.view == nil, view.Version != t.view.GetVersion()
-	t.view = view
-	if t.state() >= arrived {
+	before, changed := t.view.GetTicket(), view.Version != t.view.GetVersion()
+	t.view, t.viewAt = view, t.lobby.Now
+	if t.state() >= arrived || view.Ticket.MovedTo != "" {
 		t.end()
 		return
 	}
+	here := t.lobby.Presence.MayBeHere
+	if !t.owned && t.handedOver() {
+		here = t.lobby.Presence.Here // Their Admits will say so.
+	}
 	t.owned = true
 	t.watch.Heard(t.lobby.Core, changed, agent.LookInterval)
-	if first {
+	if before == nil {
+		t.firstAt = t.viewAt
 		t.inherited = t.players == nil && t.state() == assigned
 		if !slices.Equal(t.players, view.Ticket.PlayerIds) {
-			t.hold(view.Ticket.PlayerIds, t.lobby.Presence.MayBeHere)
+			t.hold(view.Ticket.PlayerIds, here)
 		}
 		if t.announce {
 			t.lobby.tell(view.Ticket)
 		}
 	}
+	t.prompt(before)
+}
+
+// handedOver reports whether the ticket has just come from another server.
+func (t *ticket) handedOver() bool {
+	return t.view.Returned && t.view.Ticket.Reason == musterv1.Reason_REASON_MOVED
+}
+
+// unsure reports whether an Enqueue may be making a ticket that has not been seen.
+func (t *ticket) unsure() bool {
+	return t.view == nil && (t.enqueues > 0 || t.lobby.Now.Before(t.doubtUntil))
 }
 
 // hold replaces the players whom the ticket holds. It takes those to be present for whom here says so.
@@ -107,9 +135,10 @@ func (t *ticket) everyoneHere() bool {
 
 // reconcile does whatever the ticket's state and its players' presence call for. It is harmless to repeat.
 func (t *ticket) reconcile() {
+	t.lobby.Unsettle()
 	switch {
 	case t.ended:
-	case t.view == nil && t.asked == 0:
+	case t.view == nil && t.asked == 0 && !t.unsure():
 		t.forget()
 	case t.state() == assigned:
 		t.travel(t.view.Route)
@@ -120,7 +149,7 @@ func (t *ticket) reconcile() {
 		}
 	default:
 		t.callOff()
-		if !t.deserted && !t.everyoneHere() {
+		if !t.deserted && !t.everyoneHere() && !t.mayBeCarried() {
 			t.deserted = true
 			t.cancel(musterv1.Reason_REASON_PLAYER_LEFT, link.Owed, nil, nil)
 		}
@@ -171,7 +200,7 @@ func (t *ticket) callOff() {
 
 // resume tells a coordinator, once for each return, whether the lobby still holds the party.
 func (t *ticket) resume() {
-	if t.resumed > t.view.Attempt {
+	if t.resumed > t.view.Attempt || t.handedOver() && !t.everyoneHere() && t.lobby.Now.Sub(t.firstAt) < handOverWait {
 		return
 	}
 	t.resumed, t.repostAt = t.view.Attempt+1, time.Time{}
@@ -192,20 +221,30 @@ func (t *ticket) posted(answer link.Answer) {
 func (t *ticket) end() {
 	l := t.lobby
 	t.ended = true
-	if t.state() == arrived {
+	switch {
+	case t.view.Ticket.MovedTo != "":
+		t.landed()
+	case t.state() == arrived:
 		if t.moving {
 			l.Tracker.Arrived(t.trip, nil)
 		}
 		for _, player := range t.players {
 			t.Departed(player)
 		}
-	} else {
+	default:
 		t.callOff()
 	}
 	if t.owned {
 		l.tell(t.view.Ticket)
+		if l.Log.Enabled(context.Background(), slog.LevelDebug) {
+			t.log().Debug("a ticket has ended or moved", "state", t.state(), "reason", t.view.Ticket.Reason)
+		}
 	}
 	t.forget()
+}
+
+func (t *ticket) log() *slog.Logger {
+	return t.lobby.Log.With("ticket", t.id, "match", t.view.GetTicket().GetMatchId()).With(agent.TraceAttrs(t.trace)...)
 }
 
 // forget leaves the ticket only to the ops that still point at it, whose late views it then ignores.
@@ -220,7 +259,7 @@ func (t *ticket) forget() {
 func (t *ticket) enqueue(
 	req *musterv1.EnqueueRequest, policy link.Policy, caller *link.Caller, here func(string) bool, then func(link.Answer),
 ) {
-	if t.view == nil && t.enqueues == 0 { // A repeated request says nothing new about who is here.
+	if t.view == nil && !t.unsure() { // A repeated request says nothing new about who is here.
 		players := make([]string, len(req.Players))
 		for i, player := range req.Players {
 			players[i] = player.Id
@@ -229,9 +268,16 @@ func (t *ticket) enqueue(
 	}
 	t.owned = true
 	t.enqueues++
-	t.ask(policy, caller, &wirev1.Op{Kind: &wirev1.Op_Enqueue{Enqueue: req}}, func(answer link.Answer) {
+	t.ask(policy, caller, &wirev1.Op{Kind: &wirev1.Op_Enqueue{Enqueue: req}, Trace: t.trace}, func(answer link.Answer) {
 		t.enqueues--
 		t.posted(answer)
+		if wire.FaultOf(answer.Err) == wirev1.Fault_FAULT_BUSY && (answer.Repeated || t.view != nil || t.unsure()) {
+			// The refusal says nothing of an earlier try. Looks will.
+			if answer.Err = link.ErrUnavailable; answer.Repeated {
+				t.doubtUntil = t.lobby.Now.Add(wire.MaxCallAge)
+				t.watch.Suspect(t.lobby.Core)
+			}
+		}
 		then(answer)
 	})
 }
@@ -287,7 +333,7 @@ func (t *ticket) vanish() {
 // PlayerLeft implements presence.Holder.
 func (t *ticket) PlayerLeft() { t.reconcile() }
 
-// Travel implements agent.TripOwner, as do Departed and Finished.
+// Travel implements agent.TripOwner, as do Departed, Failed and Finished.
 func (t *ticket) Travel(report *wirev1.Travel) {
 	if !t.ended {
 		report.TicketId = t.id
@@ -296,6 +342,10 @@ func (t *ticket) Travel(report *wirev1.Travel) {
 }
 
 func (t *ticket) Departed(player string) { t.lobby.Presence.Departed(player, t, t.ordered) }
+
+func (t *ticket) Failed(players []string, _ musterv1.Reason) {
+	t.log().Info("a teleport to a match failed for good", "players", len(players))
+}
 
 func (t *ticket) Finished(trip *teleport.Trip) {
 	if trip == t.trip {

@@ -1,4 +1,5 @@
-// Package transitagent offers a reserved server's slots, admits its players, and sends them home.
+// Package transitagent offers a reserved server's slots, admits its players, and sends them home. Or it
+// runs a transit hall, which holds players between a closing server and a new one.
 //
 // A Go server calls an Agent's methods directly. A game in any other language reaches the same methods
 // through Handler. Either way it must keep a Poll going, which is how it hears of its matches.
@@ -7,6 +8,7 @@ package transitagent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"time"
@@ -68,13 +70,12 @@ type Shutdown = agent.Shutdown
 // Stats is what Agent.Stats returns.
 type Stats = agent.Stats
 
-// Agent serves one arena, and is safe for concurrent use. Besides the methods listed here it has Run, Ready
-// and Check, and the rest of musterv1connect.TransitServiceHandler. The errors of that interface's methods
-// are *connect.Error. Replies may share memory with the agent, so treat them as read-only.
+// Agent serves one arena or hall, and is safe for concurrent use. Besides the methods listed here it has Run,
+// Stop, Ready, Check and Stats, and the rest of musterv1connect.TransitServiceHandler. The errors of that
+// interface's methods are *connect.Error. Replies may share memory with the agent, so treat them as read-only.
 type Agent struct {
 	server
 	admitter
-	pending
 	core *agent.Core
 
 	get     agent.Method[string, *musterv1.Match]
@@ -82,10 +83,8 @@ type Agent struct {
 	abort   agent.Method[*musterv1.AbortMatchRequest, none]
 	end     agent.Method[*musterv1.EndMatchRequest, none]
 	release agent.Method[*musterv1.ReleaseMatchRequest, none]
-}
 
-type pending struct {
-	musterv1connect.UnimplementedTransitServiceHandler
+	backfill agent.Method[*musterv1.BackfillRequest, none]
 }
 
 type (
@@ -96,23 +95,51 @@ type (
 
 // New makes an agent, which does nothing until Run. Many agents may share one connection.
 func New(nc *nats.Conn, opts Options) (*Agent, error) {
-	r := &arena{matches: map[string]*match{}}
-	core, err := agent.New(nc, agent.Config{
-		Role: wirev1.Role_ROLE_ARENA, Capacity: cmp.Or(opts.Slots, 1), Modes: opts.Modes,
+	config := agent.Config{
 		ID: opts.ID, Address: opts.Address, Region: opts.Region, Build: opts.Build, Logger: opts.Logger,
 		GameTimeout: opts.GameTimeout, OrderTimeout: opts.OrderTimeout,
-		TeleportAttempts: opts.TeleportAttempts, TeleportTimeout: opts.TeleportTimeout,
-	}, r)
+		TeleportAttempts: opts.TeleportAttempts, TeleportTimeout: opts.TeleportTimeout, Shutdown: opts.Shutdown,
+	}
+	if opts.Hall {
+		return newHall(nc, config, opts)
+	}
+	if opts.Capacity != 0 || opts.BounceGrace != 0 || opts.TransitWait != 0 {
+		return nil, errors.New("the options Capacity, BounceGrace and TransitWait are for a hall; an arena's room is its Slots")
+	}
+	config.Role, config.Capacity, config.Modes, config.OnDemand = wirev1.Role_ROLE_ARENA, cmp.Or(opts.Slots, 1), opts.Modes, opts.OnDemand
+	r := &arena{matches: map[string]*match{}}
+	core, err := agent.New(nc, config, r)
 	if err != nil {
 		return nil, err
 	}
 	r.Core = core
-	a := &Agent{server: core.Server(), admitter: core.Admitter(r.admit), core: core}
+	a := &Agent{server: core.Public(), admitter: core.Admitter(r.admit), core: core}
 	a.get.Check, a.get.Start, a.get.ReadOnly = checkMatchID, r.get, true
 	a.start.Check, a.start.Start = checkMatch, r.start
 	a.abort.Check, a.abort.Start = checkAbort, r.abort
 	a.end.Check, a.end.Start = checkEnd, r.end
 	a.release.Check, a.release.Start = checkMatch, r.release
+	a.backfill.Check, a.backfill.Start = checkMatch, r.backfill
+	return a, nil
+}
+
+func newHall(nc *nats.Conn, config agent.Config, opts Options) (*Agent, error) {
+	if opts.Slots != 0 || len(opts.Modes) > 0 || opts.OnDemand {
+		return nil, errors.New("the options Slots, Modes and OnDemand are for an arena; a hall's room is its Capacity")
+	}
+	config.Role, config.Capacity = wirev1.Role_ROLE_HALL, cmp.Or(opts.Capacity, defaultHallCapacity)
+	h := &hall{
+		grace: cmp.Or(opts.BounceGrace, defaultBounceGrace), wait: cmp.Or(opts.TransitWait, agent.RoomWait),
+		guests: map[string]*guest{}, tickets: map[string]*keptTicket{},
+	}
+	core, err := agent.New(nc, config, h)
+	if err = cmp.Or(err, agent.Positive("BounceGrace", h.grace), agent.Positive("TransitWait", h.wait)); err != nil {
+		return nil, err
+	}
+	h.Core = core
+	a := &Agent{server: core.Public(), admitter: core.Admitter(h.admit), core: core}
+	a.get.Check, a.start.Check, a.abort.Check = noMatches, noMatches, noMatches
+	a.end.Check, a.release.Check, a.backfill.Check = noMatches, noMatches, noMatches
 	return a, nil
 }
 
@@ -130,33 +157,30 @@ func (a *Agent) GetMatch(ctx context.Context, req *musterv1.GetMatchRequest) (*m
 	return &musterv1.GetMatchResponse{Match: match}, nil
 }
 
-// acknowledge makes an empty response, unless there is an error.
-func acknowledge[Response any](_ none, err error) (*Response, error) {
-	if err != nil {
-		return nil, err
-	}
-	return new(Response), nil
-}
-
 // StartMatch marks a match as running. Players who are still on their way keep their seats until the deadline.
 func (a *Agent) StartMatch(ctx context.Context, req *musterv1.StartMatchRequest) (*musterv1.StartMatchResponse, error) {
-	return acknowledge[musterv1.StartMatchResponse](a.start.One(ctx, a.core, req))
+	return agent.Acknowledge[musterv1.StartMatchResponse](a.start.One(ctx, a.core, req))
 }
 
 // AbortMatch gives a match up, and sends the players who arrived to a lobby. Before the start, everyone gets
 // their place in the queue back.
 func (a *Agent) AbortMatch(ctx context.Context, req *musterv1.AbortMatchRequest) (*musterv1.AbortMatchResponse, error) {
-	return acknowledge[musterv1.AbortMatchResponse](a.abort.One(ctx, a.core, req))
+	return agent.Acknowledge[musterv1.AbortMatchResponse](a.abort.One(ctx, a.core, req))
 }
 
 // EndMatch finishes a match, and if asked sends its players to a lobby.
 func (a *Agent) EndMatch(ctx context.Context, req *musterv1.EndMatchRequest) (*musterv1.EndMatchResponse, error) {
-	return acknowledge[musterv1.EndMatchResponse](a.end.One(ctx, a.core, req))
+	return agent.Acknowledge[musterv1.EndMatchResponse](a.end.One(ctx, a.core, req))
 }
 
 // ReleaseMatch frees the slot of a match that is over.
 func (a *Agent) ReleaseMatch(ctx context.Context, req *musterv1.ReleaseMatchRequest) (*musterv1.ReleaseMatchResponse, error) {
-	return acknowledge[musterv1.ReleaseMatchResponse](a.release.One(ctx, a.core, req))
+	return agent.Acknowledge[musterv1.ReleaseMatchResponse](a.release.One(ctx, a.core, req))
+}
+
+// Backfill starts or stops filling a running match's empty seats. Each fill brings the match event again.
+func (a *Agent) Backfill(ctx context.Context, req *musterv1.BackfillRequest) (*musterv1.BackfillResponse, error) {
+	return agent.Acknowledge[musterv1.BackfillResponse](a.backfill.One(ctx, a.core, req))
 }
 
 func matchResult(_ none, err *musterv1.Error) *musterv1.MatchResult {

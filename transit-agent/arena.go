@@ -111,6 +111,15 @@ func (a *arena) Running() (ids []string) {
 	return ids
 }
 
+func (a *arena) Live() (tickets, matches int) {
+	for _, m := range a.matches {
+		if m.view != nil && !m.over() {
+			matches++
+		}
+	}
+	return 0, matches
+}
+
 func (a *arena) Outstanding() (events []*musterv1.Event) {
 	oldestFirst := func(x, y *match) int { return cmp.Compare(x.number, y.number) }
 	for _, m := range slices.SortedFunc(maps.Values(a.matches), oldestFirst) {

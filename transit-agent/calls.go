@@ -31,35 +31,40 @@ func checkEnd(req *musterv1.EndMatchRequest) error {
 	return checkMatch(req)
 }
 
+func noMatches[Request any](Request) error {
+	return wire.Errorf(wirev1.Fault_FAULT_WRONG_STATE, "this server is a transit hall, and has no matches")
+}
+
 func (a *arena) admit(req *musterv1.AdmitRequest, reply *agent.Reply[*musterv1.AdmitResponse]) {
-	player := req.PlayerId
-	op := &link.Op{Caller: reply.Caller(), Done: func(answer link.Answer) {
-		admitted := answer.Result.GetAdmission().GetResponse()
-		if admitted == nil {
-			reply.Fail(cmp.Or(answer.Err, link.ErrUnavailable))
+	player, coordinator := req.PlayerId, ""
+	// The client chose this id, so it only picks a coordinator and a moment.
+	if id, _ := wire.SplitAccessCode(req.AccessCode); a.matches[id] != nil {
+		m := a.matches[id]
+		if s := m.seatOf(player); s != nil && s.vacating { // Or the Vacate could overtake this, and free a taken seat.
+			again := req.CloneVT()
+			m.onVacated = append(m.onVacated, func() { a.admit(again, reply) })
 			return
 		}
-		m := a.match(admitted.GetMatchId())
+		coordinator = m.watch.Coordinator
+	}
+	a.AskAdmit(req, reply, coordinator, func(answer link.Answer) {
+		admitted := answer.Result.Admission.Response
+		m := a.match(admitted.MatchId)
 		// A coordinator also counts an admission whose answer was lost, which the game never saw.
-		admitted.Reconnected = m.isSeated(player) || m.inherited && admitted.Reconnected
+		admitted.Reconnected = m.seatOf(player) != nil || m.inherited && admitted.Reconnected
 		// A game that was told "unavailable" has not let the player in.
 		if !reply.Caller().GaveUp && !m.forgotten {
 			m.seat(player, true)
 		}
 		m.watch.Answered(answer)
 		m.apply(answer.Result.Match)
-		if m.roster != nil || m.forgotten {
+		if m.rosterIsCurrent() || m.forgotten {
 			reply.Set(admitted, nil)
-		} else { // The game hears of a match before it lets anyone in for it.
+		} else { // The game hears of a seat before it lets anyone in for it.
 			m.onRoster = append(m.onRoster, func() { reply.Set(admitted, nil) })
 		}
 		m.reconcile()
-	}}
-	// The client chose this id, so it only picks a coordinator.
-	if id, _ := wire.SplitAccessCode(req.AccessCode); a.matches[id] != nil {
-		op.Target = a.matches[id].watch.Coordinator
-	}
-	a.Link.Submit(op, &wirev1.Op{Kind: &wirev1.Op_Admit{Admit: req}})
+	})
 }
 
 func (a *arena) get(id string, reply *agent.Reply[*musterv1.Match]) {
@@ -82,18 +87,29 @@ func (a *arena) end(req *musterv1.EndMatchRequest, reply *agent.Reply[none]) {
 }
 
 func (a *arena) release(req *musterv1.ReleaseMatchRequest, reply *agent.Reply[none]) {
-	a.match(req.MatchId).close(&wirev1.Op{Kind: &wirev1.Op_ReleaseMatch{ReleaseMatch: req}}, false, reply)
+	m := a.match(req.MatchId)
+	m.ask(link.OwedOnceSent, reply.Caller(), &wirev1.Op{Kind: &wirev1.Op_ReleaseMatch{ReleaseMatch: req}}, func(answer link.Answer) {
+		if wire.FaultOf(answer.Err) != wirev1.Fault_FAULT_WRONG_STATE || m.view.GetState() != aborted {
+			m.closed(answer, reply)
+			return
+		}
+		// Muster gave the match up, and a registration then took its slot again as running. Only an end frees that.
+		m.close(&wirev1.Op{Kind: &wirev1.Op_EndMatch{EndMatch: &musterv1.EndMatchRequest{MatchId: m.id, Release: true}}}, false, reply)
+	})
 }
 
 // close sends an op that winds a match up. It is seen through even if the game gives up, so that a
 // match that did end sends its players home.
 func (m *match) close(request *wirev1.Op, sendHome bool, reply *agent.Reply[none]) {
 	m.ask(link.OwedOnceSent, reply.Caller(), request, func(answer link.Answer) {
-		if answer.Err == nil {
-			m.sendHome = m.sendHome || sendHome
-		} else if wire.FaultOf(answer.Err) == wirev1.Fault_FAULT_NOT_FOUND && m.roster != nil {
-			m.vanish(ended)
-		}
-		reply.Set(none{}, answer.Err)
+		m.sendHome = m.sendHome || sendHome && answer.Err == nil
+		m.closed(answer, reply)
 	})
+}
+
+func (m *match) closed(answer link.Answer, reply *agent.Reply[none]) {
+	if wire.FaultOf(answer.Err) == wirev1.Fault_FAULT_NOT_FOUND && m.roster != nil {
+		m.vanish(ended)
+	}
+	reply.Set(none{}, answer.Err)
 }

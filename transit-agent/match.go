@@ -32,11 +32,13 @@ type match struct {
 	asked  int // ops under way
 	seated []seat
 
-	roster   *musterv1.Match // as the game was told; nil until then
-	number   uint64          // its place among the matches that the game was told of
-	onRoster []func()
-	revoked  []string            // the players whose revocation the game was told of
-	told     musterv1.MatchState // the last state that had its event
+	roster              *musterv1.Match // as the game was told; nil until then
+	fills               int32           // that the roster shows
+	sought              int32           // the most fills that a look has been made for
+	number              uint64          // its place among the matches that the game was told of
+	onRoster, onVacated []func()
+	revoked             []string            // the players whose revocation the game was told of
+	told                musterv1.MatchState // the last state that had its event
 
 	inherited bool // it was here before this run of the agent
 	lost      bool // the game that had it fell silent
@@ -49,6 +51,8 @@ type match struct {
 type seat struct {
 	player string
 	sent   bool // on a move home, or past one
+	// The player has left a match that has backfill, and a coordinator is being told or has been.
+	vacating, vacated bool
 }
 
 func (m *match) over() bool { return m.view.GetState() >= ended }
@@ -79,10 +83,17 @@ func (m *match) apply(view *wirev1.MatchView) {
 		}
 		m.watch.Heard(m.arena.Core, changed, longest)
 	}
-	if m.roster == nil && view.Roster != nil && m.concernsGame() {
+	switch {
+	case view.Roster == nil:
+	case m.roster == nil && m.concernsGame():
+		m.fills = view.Fills
 		m.announce(view.Roster)
+	case m.roster != nil && view.Fills > m.fills:
+		m.refill(view)
 	}
 }
+
+func (m *match) rosterIsCurrent() bool { return m.roster != nil && m.fills >= m.view.Fills }
 
 // concernsGame is false before a match is placed, and for one that came and went without touching this server.
 func (m *match) concernsGame() bool {
@@ -111,29 +122,40 @@ func (m *match) releaseWaiters() {
 	m.onRoster = nil
 }
 
-func (m *match) isSeated(player string) bool {
-	return slices.ContainsFunc(m.seated, func(s seat) bool { return s.player == player })
+func (m *match) seatOf(player string) *seat {
+	if i := slices.IndexFunc(m.seated, func(s seat) bool { return s.player == player }); i >= 0 {
+		return &m.seated[i]
+	}
+	return nil
 }
 
 func (m *match) seat(player string, here bool) {
-	if !m.isSeated(player) {
+	a := m.arena
+	if s := m.seatOf(player); s != nil {
+		s.vacated = false
+	} else {
 		m.seated = append(m.seated, seat{player: player})
-		m.arena.Tracker.Returned(player)
+		a.Tracker.Returned(player)
 	}
-	m.arena.Presence.Hold(player, m, here)
+	a.ForgetMigrant(player)
+	a.Presence.Hold(player, m, here)
+	a.Presence.Seat(player, m.id)
 }
 
 // reconcile tells the game what is new, moves players home, and forgets a match that needs nothing more.
 // It is harmless to repeat.
 func (m *match) reconcile() {
+	m.arena.Unsettle()
 	switch {
 	case m.forgotten:
 	case m.roster != nil:
 		m.tell()
-		if m.view.State == aborted || m.over() && m.sendHome {
+		m.followRoster()
+		draining := m.arena.Draining() // Then Evacuate moves the players.
+		if !draining && (m.view.State == aborted || m.over() && m.sendHome) {
 			m.moveHome()
 		}
-		if m.over() && !m.view.SlotHeld && m.moves == 0 && m.asked == 0 {
+		if m.over() && !m.view.SlotHeld && m.moves == 0 && m.asked == 0 && !(draining && m.holdsAnyone()) {
 			m.forget()
 		}
 	case m.asked > 0:
@@ -187,7 +209,9 @@ func (m *match) currentRoster() *musterv1.Match {
 		player := s.GetPlayer().GetId()
 		if i := slices.IndexFunc(m.view.Revoked, func(r *musterv1.SeatRevoked) bool { return r.PlayerId == player }); i >= 0 {
 			s.State, s.Reason = musterv1.SeatState_SEAT_STATE_REVOKED, m.view.Revoked[i].Reason
-		} else if m.isSeated(player) || roster.State == assembled {
+		} else if taken := m.seatOf(player); taken != nil && (taken.vacating || taken.vacated) {
+			s.State = musterv1.SeatState_SEAT_STATE_LEFT
+		} else if taken != nil || roster.State == assembled {
 			s.State = musterv1.SeatState_SEAT_STATE_ARRIVED
 		}
 	}
@@ -211,7 +235,7 @@ func (m *match) forget() {
 // look reads the match again, and calls then, if it is set.
 func (m *match) look(freshness wirev1.Freshness, then func()) {
 	known := m.view != nil
-	look := &wirev1.LookMatch{MatchId: m.id, Freshness: freshness, Roster: m.roster == nil}
+	look := &wirev1.LookMatch{MatchId: m.id, Freshness: freshness, Roster: !m.rosterIsCurrent()}
 	m.watch.Begin()
 	m.ask(link.Owed, nil, &wirev1.Op{Kind: &wirev1.Op_LookMatch{LookMatch: look}}, func(answer link.Answer) {
 		again := m.watch.End(m.arena.Core, answer)
@@ -241,5 +265,9 @@ func (m *match) vanish(state musterv1.MatchState) {
 	m.apply(last)
 }
 
-// PlayerLeft implements presence.Holder. A seat stays its player's, who may reconnect.
-func (*match) PlayerLeft() {}
+// PlayerLeft implements presence.Holder. A seat stays its player's, who may reconnect, until backfill takes it.
+func (m *match) PlayerLeft() {
+	if m.roster.GetBackfill() || m.roster != nil && m.arena.Draining() {
+		m.reconcile()
+	}
+}

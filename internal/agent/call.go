@@ -1,8 +1,11 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"time"
+
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/mustermm/muster/internal/agent/link"
 	"github.com/mustermm/muster/internal/httpapi"
@@ -25,6 +28,7 @@ type Reply[T any] struct {
 	err   error
 	isSet bool
 	call  *call
+	span  trace.Span // nil unless it is sampled
 }
 
 type call struct {
@@ -61,12 +65,24 @@ type Method[Request, Response any] struct {
 	Start func(Request, *Reply[Response])
 	// ReadOnly calls are no sign of life, because anyone who inspects the server may make them.
 	ReadOnly bool
+	// Span, if set, names the span that each item gets.
+	Span string
+
+	patience time.Duration // if it is not the usual
 }
 
 // One makes a call. Its error is a *connect.Error.
 func (m Method[Request, Response]) One(ctx context.Context, c *Core, request Request) (Response, error) {
 	reply := &m.do(ctx, c, []Request{request})[0]
 	return reply.value, httpapi.Error(reply.err)
+}
+
+// Acknowledge turns the outcome of a call that returns nothing into an empty response.
+func Acknowledge[Response any](_ struct{}, err error) (*Response, error) {
+	if err != nil {
+		return nil, err
+	}
+	return new(Response), nil
 }
 
 // Batch makes a call for each request, and shapes the outcomes with result. Field names the list of requests.
@@ -91,8 +107,11 @@ func (m Method[Request, Response]) do(ctx context.Context, c *Core, requests []R
 	}
 	call := &call{open: len(requests), done: make(chan struct{})}
 	replies := make([]Reply[Response], len(requests))
+	defer endSpans(replies)
 	for i, request := range requests {
-		replies[i].call = call
+		if replies[i].call = call; m.Span != "" {
+			replies[i].span = c.startSpan(ctx, m.Span)
+		}
 		if err := m.Check(request); err != nil {
 			replies[i].Fail(err)
 		}
@@ -112,7 +131,7 @@ func (m Method[Request, Response]) do(ctx context.Context, c *Core, requests []R
 	}
 	c.unlock()
 
-	patience := time.NewTimer(Patience)
+	patience := time.NewTimer(cmp.Or(m.patience, Patience))
 	defer patience.Stop()
 	select {
 	case <-call.done:

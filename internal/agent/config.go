@@ -47,6 +47,7 @@ const (
 	defaultTeleportAttempts = 3
 	defaultTeleportTimeout  = 30 * time.Second
 	defaultOrderTimeout     = 10 * time.Second
+	defaultGrace            = 30 * time.Second
 )
 
 func (c Config) withDefaults() Config {
@@ -55,6 +56,8 @@ func (c Config) withDefaults() Config {
 	c.TeleportAttempts = cmp.Or(c.TeleportAttempts, defaultTeleportAttempts)
 	c.OrderTimeout = cmp.Or(c.OrderTimeout, defaultOrderTimeout)
 	c.TeleportTimeout = cmp.Or(c.TeleportTimeout, max(defaultTeleportTimeout, c.OrderTimeout))
+	c.Shutdown.Grace = cmp.Or(c.Shutdown.Grace, defaultGrace)
+	c.Shutdown.MoveDeadline = cmp.Or(c.Shutdown.MoveDeadline, c.Shutdown.Grace/6*5)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c
 }
@@ -63,14 +66,30 @@ func (c Config) check() error {
 	return cmp.Or(
 		wire.CheckID("ID", c.ID),
 		wire.CheckRegister(c.registration()),
-		positive("GameTimeout", c.GameTimeout),
-		positive("TeleportAttempts", c.TeleportAttempts),
-		positive("TeleportTimeout", c.TeleportTimeout),
-		positive("OrderTimeout", c.OrderTimeout),
+		Positive("GameTimeout", c.GameTimeout),
+		Positive("TeleportAttempts", c.TeleportAttempts),
+		Positive("TeleportTimeout", c.TeleportTimeout),
+		Positive("OrderTimeout", c.OrderTimeout),
+		c.Shutdown.check(),
 	)
 }
 
-func positive[T int | time.Duration](field string, value T) error {
+func (s Shutdown) check() error {
+	switch {
+	case s.MoveDeadline > s.Grace:
+		return wire.Invalid("Shutdown.MoveDeadline", "is %v, which is longer than the grace of %v", s.MoveDeadline, s.Grace)
+	case s.LeadTime < 0:
+		return wire.Invalid("Shutdown.LeadTime", "must not be negative, not %v", s.LeadTime)
+	}
+	return cmp.Or(
+		Positive("Shutdown.Grace", s.Grace),
+		Positive("Shutdown.MoveDeadline", s.MoveDeadline),
+		wire.CheckText("Shutdown.NextBuild", s.NextBuild, wire.MaxIDBytes),
+	)
+}
+
+// Positive refuses an option that is zero or less.
+func Positive[T int | time.Duration](field string, value T) error {
 	if value <= 0 {
 		return wire.Invalid(field, "must be positive, not %v", value)
 	}
@@ -80,6 +99,7 @@ func positive[T int | time.Duration](field string, value T) error {
 func (c Config) registration() *wirev1.Register {
 	return &wirev1.Register{
 		Role: c.Role, Address: c.Address, Region: c.Region, Build: c.Build, Modes: c.Modes,
+		Private: c.Private, OnDemand: c.OnDemand,
 		Capacity: int32(max(math.MinInt32, min(c.Capacity, math.MaxInt32))),
 	}
 }

@@ -1,5 +1,5 @@
 // Package agent is the core that the lobby-agent and the transit-agent share: the server's registration,
-// its game's heartbeat, presence, the event feed and the teleport tracker.
+// its game's heartbeat, presence, the event feed, the teleport tracker, session locks and soft shutdown.
 //
 // One mutex guards an agent. Whoever holds it changes state and submits ops; on release the tracker
 // steps, and what is ready goes out to NATS. Every callback and every Role method runs with it held.
@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/mustermm/muster/internal/agent/feed"
 	"github.com/mustermm/muster/internal/agent/link"
@@ -27,7 +29,7 @@ import (
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
 
-// Role is what makes an agent a lobby's or an arena's.
+// Role is what makes an agent a lobby's, an arena's or a hall's.
 type Role interface {
 	// Recover takes up the work of an earlier run, after the first registration. It calls done at the end.
 	Recover(server *wirev1.ServerView, done func())
@@ -46,7 +48,35 @@ type Role interface {
 	Sweep()
 	// Outstanding lists the events, orders aside, that a game which knows nothing must act on.
 	Outstanding() []*musterv1.Event
+	// Evacuate calls Core.Resettle for those who can leave now, and Core.Strand for those who never can.
+	Evacuate()
+	// Playing reports whether a match is live, and StopPlay aborts all that are.
+	Playing() bool
+	StopPlay()
+	// Live counts tickets and matches.
+	Live() (tickets, matches int)
 }
+
+// NoMatches is the part of a Role that has nothing to do on a server that hosts no matches.
+type NoMatches struct{}
+
+// Running implements Role.
+func (NoMatches) Running() []string { return nil }
+
+// GameLost implements Role.
+func (NoMatches) GameLost() {}
+
+// Server implements Role.
+func (NoMatches) Server(*wirev1.ServerView, string) {}
+
+// ServerInterval implements Role.
+func (NoMatches) ServerInterval() time.Duration { return 2 * wire.BeatInterval }
+
+// Playing implements Role.
+func (NoMatches) Playing() bool { return false }
+
+// StopPlay implements Role.
+func (NoMatches) StopPlay() {}
 
 // Core is one agent. Its fields and methods need the mutex, unless they say otherwise.
 type Core struct {
@@ -57,7 +87,6 @@ type Core struct {
 	Tracker    *teleport.Tracker
 	Presence   presence.Roster
 	Admissions presence.Admissions
-	Counts     Stats
 
 	mu       sync.Mutex
 	nc       *nats.Conn
@@ -67,6 +96,12 @@ type Core struct {
 	prefix   string // starts the ids that this run makes up
 	lastMove uint64
 	session  session
+	tracer   trace.Tracer
+
+	exodus  exodus
+	closing closing
+	restart restart
+	locks   locks
 
 	feed    *feed.Feed
 	changed chan struct{} // closed by the next event; nil while no Poll waits
@@ -101,6 +136,10 @@ func New(nc *nats.Conn, config Config, role Role) (*Core, error) {
 		timer:    time.NewTimer(0),
 		ready:    make(chan struct{}), stopped: make(chan struct{}), halted: make(chan struct{}),
 	}
+	c.tracer = otel.Tracer("github.com/mustermm/muster/agent")
+	c.exodus = exodus{trips: map[string]int{}, stranded: map[string]musterv1.Reason{}, awaited: map[string]time.Time{}}
+	c.closing = closing{finished: make(chan struct{}), flushed: make(chan struct{}), heard: make(chan struct{})}
+	c.locks.byPlayer = map[string]*lock{}
 	c.prefix = strconv.FormatUint(c.instance, 36) + "-"
 	c.Link = link.New(time.Now(), config.ID, c.instance)
 	c.Link.Held, c.Link.Fenced = true, c.fenced
@@ -127,10 +166,8 @@ func (c *Core) unlock() {
 	}
 	c.syncSession()
 	c.Tracker.SetOutage(c.Now, c.Link.Down())
-	for effects := c.Tracker.Step(c.Now); len(effects) > 0; effects = c.Tracker.Step(c.Now) {
-		for _, effect := range effects {
-			c.carryOut(effect)
-		}
+	for c.stepTracker(); c.evacuate() || c.stepClose(); {
+		c.stepTracker()
 	}
 	packets := c.Link.Flush(c.Now, c.outbox)
 	c.outbox = nil
@@ -142,12 +179,29 @@ func (c *Core) unlock() {
 	}
 }
 
+func (c *Core) stepTracker() {
+	for effects := c.Tracker.Step(c.Now); len(effects) > 0; effects = c.Tracker.Step(c.Now) {
+		for _, effect := range effects {
+			c.carryOut(effect)
+		}
+	}
+}
+
 // wakeBy makes sure of a tick no later than at. A zero time asks for none.
 func (c *Core) wakeBy(at time.Time) {
 	if !at.IsZero() && (c.armed.IsZero() || at.Before(c.armed)) {
 		c.armed = at
 		c.timer.Reset(at.Sub(c.Now))
 	}
+}
+
+// reached reports whether a time has come, and if not, asks for a tick then. A zero time never comes.
+func (c *Core) reached(at time.Time) bool {
+	if !at.IsZero() && !c.Now.Before(at) {
+		return true
+	}
+	c.wakeBy(at)
+	return false
 }
 
 // sweepSpacing bounds how often a role walks over everything that it watches.
@@ -167,6 +221,9 @@ func (c *Core) tick() {
 	c.armed = time.Time{}
 	c.Link.Tick(c.Now)
 	c.tickSession()
+	c.tickLocks()
+	c.tickRestart()
+	c.tickExodus()
 	if !c.sweepAt.IsZero() && !c.Now.Before(c.sweepAt) {
 		c.sweepAt = time.Time{}
 		c.role.Sweep()
@@ -195,19 +252,31 @@ func (c *Core) run(ctx context.Context) error {
 		return err
 	}
 	defer c.timer.Stop()
+	if c.await(c.closing.finished, ctx.Done(), 0); ctx.Err() != nil && c.terminate() {
+		c.await(c.closing.finished, nil, 0)
+	}
+	return c.depart()
+}
+
+// await keeps the agent ticking until either channel is closed, any limit has passed, or the agent is stopped.
+// It needs no mutex.
+func (c *Core) await(first, second <-chan struct{}, limit time.Duration) {
+	var timeout <-chan time.Time
+	if limit > 0 {
+		timeout = time.After(limit)
+	}
 	for {
 		select {
 		case <-c.timer.C:
 			c.tick()
-		case <-c.stopped:
-			return fmt.Errorf("server %q: %w", c.config.ID, c.stopErr)
+			continue
+		case <-first:
+		case <-second:
+		case <-timeout:
 		case <-c.halted:
-			c.leave()
-			return nil
-		case <-ctx.Done():
-			c.leave()
-			return nil
+		case <-c.stopped:
 		}
+		return
 	}
 }
 

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/mustermm/muster/internal/agent/feed"
@@ -33,10 +34,11 @@ func (s feedSource) Give(orderID string) *musterv1.Teleport {
 }
 
 func (s feedSource) Outstanding() (entries []feed.Entry) {
-	for _, event := range s.c.role.Outstanding() {
+	c := s.c
+	for _, event := range slices.Concat(c.closingEvents(), c.restartEvents(), c.role.Outstanding(), c.lockEvents()) {
 		entries = append(entries, feed.Entry{Event: event})
 	}
-	for _, id := range s.c.Tracker.Orders() {
+	for _, id := range c.Tracker.Orders() {
 		entries = append(entries, feed.Entry{OrderID: id})
 	}
 	return entries
@@ -50,11 +52,11 @@ func (s Server) Poll(ctx context.Context, req *musterv1.PollRequest) (*musterv1.
 	}
 	wait := defaultWait
 	if req != nil && req.WaitSeconds != nil {
-		seconds := *req.WaitSeconds
-		if !(seconds >= 0 && seconds <= maxWait.Seconds()) {
-			return nil, httpapi.Error(wire.Invalid("waitSeconds", "must be between 0 and %g, not %g", maxWait.Seconds(), seconds))
+		asked := *req.WaitSeconds
+		if !(asked >= 0 && asked <= maxWait.Seconds()) {
+			return nil, httpapi.Error(wire.Invalid("waitSeconds", "must be between 0 and %g, not %g", maxWait.Seconds(), asked))
 		}
-		wait = time.Duration(seconds * float64(time.Second))
+		wait = seconds(asked)
 	}
 	page, err := s.core.poll(ctx, cursor, wait)
 	if err != nil {
@@ -70,6 +72,9 @@ func (c *Core) poll(ctx context.Context, cursor feed.Cursor, wait time.Duration)
 	c.session.polls++
 	defer func() {
 		c.session.polls--
+		if c.session.polledAt = c.Now; ctx.Err() != nil {
+			c.session.polledAt = time.Time{}
+		}
 		c.gameAlive()
 		c.unlock()
 	}()
@@ -89,6 +94,7 @@ func (c *Core) poll(ctx context.Context, cursor feed.Cursor, wait time.Duration)
 		resumed = resumed || page.Resumed
 		if len(page.Events) > 0 || stale || wait == 0 {
 			page.Resumed = resumed
+			c.delivered(page.Events)
 			return page, nil
 		}
 		cursor = page.Next

@@ -15,12 +15,13 @@ import (
 // Server is the public methods that both agents have. They embed it. It is safe for concurrent use.
 type Server struct{ core *Core }
 
-// Server needs no mutex.
-func (c *Core) Server() Server { return Server{c} }
+// Public needs no mutex.
+func (c *Core) Public() Server { return Server{c} }
 
-// Run registers the server, trying through any outage, and works until ctx ends. Then it takes the server
-// out of the fleet and returns nil. It returns an error if the registration is refused, or if another
-// agent takes over the server's id.
+// Run registers the server, trying through any outage, and works until the server has closed. Then it takes
+// the server out of the fleet and returns nil. The end of ctx is a SIGTERM: it starts a close with the grace
+// for its deadline, and the agent's methods keep working until Run returns. Run returns an error if the
+// registration is refused, or if another agent takes over the server's id.
 func (s Server) Run(ctx context.Context) error { return s.core.run(ctx) }
 
 // Stop makes Run take the server out of the fleet and return now, whatever is under way. It moves nobody.
@@ -51,11 +52,11 @@ func (s Server) Register(ctx context.Context, req *musterv1.RegisterRequest) (*m
 func (c *Core) checkRegister(req *musterv1.RegisterRequest) error {
 	switch arena := c.config.Role == wirev1.Role_ROLE_ARENA; {
 	case arena && req.Capacity != nil:
-		return wire.Invalid("capacity", "is for a lobby; an arena's room is its slots")
+		return wire.Invalid("capacity", "is for a lobby or a hall; an arena's room is its slots")
 	case !arena && req.Slots != nil:
-		return wire.Invalid("slots", "is for an arena; a lobby's room is its capacity")
+		return wire.Invalid("slots", "is for an arena; this server's room is its capacity")
 	case !arena && len(req.Modes) > 0:
-		return wire.Invalid("modes", "is for an arena; a lobby queues for any mode")
+		return wire.Invalid("modes", "is for an arena; this server hosts no matches")
 	}
 	return wire.CheckRegister(changed(&wirev1.Register{Role: c.config.Role}, req))
 }
@@ -78,6 +79,7 @@ func (s Server) ReportPresence(
 		return nil, httpapi.Error(wire.Invalid("joined", "would put more than %d players on this server", wire.MaxCapacity))
 	}
 	c.playersLeft(req.GetLeft())
+	c.playersJoining(req.GetJoined())
 	if req.GetComplete() {
 		c.playersLeft(c.Presence.Replace(req.GetJoined()))
 	} else {
@@ -95,6 +97,7 @@ func (c *Core) playersLeft(players []string) {
 	for _, player := range players {
 		c.Tracker.Left(c.Now, player)
 		c.Presence.Leave(player)
+		c.ForgetMigrant(player)
 	}
 }
 

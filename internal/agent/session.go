@@ -33,18 +33,22 @@ type session struct {
 	recovered  bool
 	registered bool // as accepted says, as far as is known
 	left       bool // a coordinator knows that the game is lost
-	closing    bool
+	drained    bool // a coordinator knows that the server is draining
+	leaving    bool
 	busy       bool
 	backoff    time.Duration
 	retryAt    time.Time
 
 	polls    int       // in progress
 	signAt   time.Time // the game's last sign of life
+	polledAt time.Time // when the last Poll was answered; zero if the game hung up on it
 	gameLost bool
 
 	beatAt, lookedAt time.Time
 	looking          bool
-	wasDown          bool
+	hintedBy         string // the coordinator whose hint came during the look
+	version          uint64 // of the newest view of the server
+	downSince        time.Time
 }
 
 // proposal is a game's Register that waits for its turn.
@@ -67,8 +71,9 @@ func (c *Core) gameAlive() {
 func (c *Core) syncSession() {
 	s := &c.session
 	c.Link.Held = !s.registered && !s.gameLost
-	if down := c.Link.Down(); down != s.wasDown {
-		if s.wasDown = down; down {
+	if down := c.Link.Down(); down == s.downSince.IsZero() {
+		if s.downSince = (time.Time{}); down {
+			s.downSince = c.Now
 			c.Log.Warn("no coordinator is answering; still trying")
 			c.wakeBy(c.Now.Add(probeInterval))
 		} else {
@@ -77,12 +82,12 @@ func (c *Core) syncSession() {
 	}
 	s.proposals = slices.DeleteFunc(s.proposals, func(p proposal) bool { return p.reply.Caller().GaveUp })
 	switch {
-	case s.busy || s.closing:
+	case s.busy || s.leaving:
 	case c.Now.Before(s.retryAt):
 		c.wakeBy(s.retryAt)
 	case s.gameLost && !s.left:
 		c.sendSession(leaveOp(true), func(link.Answer) { s.left = s.gameLost })
-	case !s.gameLost && (!s.registered || len(s.proposals) > 0):
+	case !s.gameLost && (!s.registered || len(s.proposals) > 0 || c.Draining() && !s.drained):
 		c.register()
 	}
 }
@@ -121,7 +126,7 @@ func (c *Core) register() {
 		wanted, asker = changed(wanted, s.proposals[0].change), s.proposals[0].reply
 	}
 	sent := wanted.CloneVT()
-	sent.First, sent.Running = !s.joined, c.role.Running()
+	sent.First, sent.Running, sent.Draining = !s.joined, c.role.Running(), c.Draining()
 	if sent.Address == "" {
 		sent.Capacity = 0 // Nobody could be sent here.
 	}
@@ -132,8 +137,8 @@ func (c *Core) register() {
 		}
 		switch {
 		case answer.Err == nil:
-			s.accepted = wanted
-			c.registered(answer.Result.GetServer())
+			s.accepted, s.drained = wanted, sent.Draining
+			c.registered(answer)
 		case asker == nil:
 			c.stop(fmt.Errorf("the registration was refused: %w", answer.Err))
 		}
@@ -160,8 +165,8 @@ func set[T any](field, value *T) {
 	}
 }
 
-func (c *Core) registered(server *wirev1.ServerView) {
-	s := &c.session
+func (c *Core) registered(answer link.Answer) {
+	s, server := &c.session, answer.Result.GetServer()
 	first, rejoined := !s.joined, !s.registered
 	s.joined, s.registered, s.lookedAt = true, !s.gameLost, c.Now
 	s.beatAt = c.Now
@@ -173,8 +178,11 @@ func (c *Core) registered(server *wirev1.ServerView) {
 			close(c.ready)
 		})
 	case rejoined:
+		s.version = 0 // The server's record may have been forgotten meanwhile.
 		c.role.Rejoined()
+		c.renewLocks()
 	}
+	c.sawServer(answer)
 }
 
 // fenced handles a coordinator's word that this run does not hold the server's registration.
@@ -214,46 +222,72 @@ func (c *Core) tickSession() {
 		c.outbox = append(c.outbox, link.Packet{Subject: wire.BeatSubject(c.config.ID), Data: data})
 	}
 	c.wakeBy(s.beatAt)
-	c.lookAtServer()
+	c.tickLook()
 }
 
 // lookSlack lets a look share the wake-up of a beat that is due at nearly the same time.
 const lookSlack = 100 * time.Millisecond
 
-func (c *Core) lookAtServer() {
+func (c *Core) tickLook() {
 	s := &c.session
 	interval := c.role.ServerInterval()
-	if c.Link.Down() {
+	if c.Link.Down() || c.closing.phase != open && c.expectsPlayers() {
 		interval = probeInterval
 	}
 	if !c.Now.Before(s.lookedAt.Add(interval - lookSlack)) {
 		s.lookedAt = c.Now
-		if !s.looking {
-			s.looking = true
-			c.Link.Submit(&link.Op{Policy: link.UntilAnswered, Done: func(answer link.Answer) {
-				if s.looking = false; answer.Err == nil {
-					c.role.Server(answer.Result.GetServer(), answer.Coordinator)
-				}
-			}}, &wirev1.Op{Kind: &wirev1.Op_LookServer{LookServer: &wirev1.LookServer{}}})
-		}
+		c.lookAtServer("")
 	}
 	c.wakeBy(s.lookedAt.Add(interval))
 }
 
-// leave tells a coordinator, if one answers soon, and stops the agent. It needs no mutex.
+// lookAtServer asks the coordinator that sent a hint, or any.
+func (c *Core) lookAtServer(hintedBy string) {
+	s := &c.session
+	if s.looking {
+		s.hintedBy = cmp.Or(hintedBy, s.hintedBy)
+		return
+	}
+	s.looking, s.hintedBy = true, ""
+	c.Link.Submit(&link.Op{Policy: link.UntilAnswered, Target: hintedBy, Done: func(answer link.Answer) {
+		if s.looking = false; answer.Err == nil {
+			c.sawServer(answer)
+		}
+		if s.hintedBy != "" {
+			c.lookAtServer(s.hintedBy)
+		}
+	}}, &wirev1.Op{Kind: &wirev1.Op_LookServer{LookServer: &wirev1.LookServer{}}})
+}
+
+// sawServer acts on a view of the server, unless a newer one has overtaken it.
+func (c *Core) sawServer(answer link.Answer) {
+	server := answer.Result.GetServer()
+	if server == nil || server.Version < c.session.version {
+		return
+	}
+	c.session.version = server.Version
+	c.role.Server(server, answer.Coordinator)
+	if server.Drain {
+		c.close(musterv1.CloseReason_CLOSE_REASON_DRAIN, nil, "")
+	}
+	c.sawAnnouncement(server)
+	for _, player := range server.LocksWanted {
+		c.wantLock(player)
+	}
+}
+
+// leave tells a coordinator, if one answers soon. It needs no mutex.
 func (c *Core) leave() {
 	answered := make(chan struct{})
 	c.lock()
-	c.session.closing = true
-	c.Link.Submit(&link.Op{Policy: link.Session, Done: func(link.Answer) { close(answered) }}, leaveOp(c.session.gameLost))
+	c.session.leaving = true
+	gameLost := c.session.gameLost || c.closing.gameSilent
+	c.Link.Submit(&link.Op{Policy: link.Session, Done: func(link.Answer) { close(answered) }}, leaveOp(gameLost))
 	c.unlock()
 	select {
 	case <-answered:
 	case <-time.After(leaveTimeout):
 	}
-	c.lock()
-	c.stop(errStopped)
-	c.unlock()
 }
 
 // check needs no mutex.
@@ -265,7 +299,7 @@ func (c *Core) check() error {
 		return c.stopErr
 	case s.gameLost:
 		return errGameLost
-	case !s.registered || !s.recovered || s.closing:
+	case !s.registered || !s.recovered || s.leaving:
 		return errors.New("the server is not registered with a coordinator")
 	case silence > healthyFor:
 		return fmt.Errorf("no coordinator has answered for %v", silence.Round(time.Second))

@@ -33,7 +33,12 @@ func (s Server) Stats() Stats {
 	c := s.core
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	stats := c.Counts
-	stats.Population, stats.Teleports = c.Presence.Population(), maps.Clone(stats.Teleports)
+	counts := &c.Tracker.Counts
+	stats := Stats{
+		Population: c.Presence.Population(), Sessions: c.locks.held, Draining: c.Draining(),
+		Orders: counts.Orders, Teleports: maps.Clone(counts.Results),
+		Migrated: counts.Migrated, Dropped: c.exodus.dropped, Kicked: c.exodus.kicked,
+	}
+	stats.Tickets, stats.Matches = c.role.Live()
 	return stats
 }

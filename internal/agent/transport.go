@@ -67,4 +67,8 @@ func (c *Core) onHint(msg *nats.Msg) {
 	c.lock()
 	defer c.unlock()
 	c.role.Hint(&hint)
+	if hint.Server {
+		c.lookAtServer(hint.Coordinator)
+		c.retryLocks()
+	}
 }

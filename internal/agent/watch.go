@@ -59,6 +59,9 @@ func (w *Watch) Hinted(coordinator string) bool {
 	return !w.looking
 }
 
+// Looking reports whether a look is under way.
+func (w *Watch) Looking() bool { return w.looking }
+
 // Begin marks the start of a look.
 func (w *Watch) Begin() { w.looking = true }
 

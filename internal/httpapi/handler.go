@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"connectrpc.com/connect"
+	"go.opentelemetry.io/otel/propagation"
 )
 
 // MaxBodyBytes bounds a request, before and after any decompression.
@@ -39,6 +40,9 @@ func Handler[S any](
 		}
 		if kind := r.Header.Get("Content-Type"); kind == "" || strings.HasPrefix(kind, curlDefaultType) {
 			r.Header.Set("Content-Type", "application/json")
+		}
+		if r.Header["Traceparent"] != nil {
+			r = r.WithContext(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header)))
 		}
 		next.ServeHTTP(w, r)
 	})

@@ -23,7 +23,13 @@ type Entry struct {
 
 // news reports whether nothing outstanding could stand in for this entry.
 func (e Entry) news() bool {
-	return e.Event.GetTicket() != nil || e.Event.GetWithdrawal() != nil || e.Event.GetMoveFailed() != nil
+	switch e.Event.GetKind().(type) {
+	case *musterv1.Event_Ticket, *musterv1.Event_Withdrawal, *musterv1.Event_MoveFailed, *musterv1.Event_Kick,
+		*musterv1.Event_SessionLost, *musterv1.Event_Closed:
+		return true
+	default:
+		return false
+	}
 }
 
 // Source is the state behind a feed.

@@ -256,6 +256,7 @@ func (l *Link) settle(now time.Time, op *Op, answer Answer) {
 		}
 	}
 	l.pending--
+	answer.Repeated = op.unknown
 	op.Done(answer)
 }
 

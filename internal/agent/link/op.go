@@ -29,6 +29,7 @@ type Answer struct {
 	Result      *wirev1.Result
 	Err         error
 	Coordinator string // who answered, if anyone did
+	Repeated    bool   // an earlier attempt may have been carried out
 }
 
 // Op is one request to a coordinator.

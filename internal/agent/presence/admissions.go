@@ -52,6 +52,14 @@ func (a *Admissions) Has(routeID, player string) bool {
 	return element != nil && slices.Contains(element.Value.(*route).players, player)
 }
 
+// Count is how many players were admitted on a route.
+func (a *Admissions) Count(routeID string) int {
+	if element := a.routes[routeID]; element != nil {
+		return len(element.Value.(*route).players)
+	}
+	return 0
+}
+
 // Counts gives the number of players admitted on each route that is still remembered.
 func (a *Admissions) Counts(now time.Time) map[string]int32 {
 	for len(a.routes) > 0 && now.Sub(a.byAge.Front().Value.(*route).last) > admissionMemory {

@@ -4,7 +4,10 @@
 // never listed is forgotten with their last holder, so a game that reports nothing leaks nothing.
 package presence
 
-import "slices"
+import (
+	"iter"
+	"slices"
+)
 
 // Holder is a ticket or a match that implies a player's presence.
 type Holder interface {
@@ -20,6 +23,7 @@ type player struct {
 	listed  bool
 	joined  Stamp
 	party   Stamp    // shared by a declared party; 0 for none
+	match   string   // the last that seated them
 	holders []Holder // the latest last
 	first   [1]Holder
 }
@@ -43,6 +47,23 @@ func (r *Roster) Here(id string) bool {
 	p := r.players[id]
 	return p != nil && p.here
 }
+
+// All yields those who are here.
+func (r *Roster) All() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for id, p := range r.players {
+			if p.here && !yield(id) {
+				return
+			}
+		}
+	}
+}
+
+// Seat notes the match that has admitted a player whom it holds.
+func (r *Roster) Seat(id, match string) { r.players[id].match = match }
+
+// Match is the last match that admitted a player who is here, or empty.
+func (r *Roster) Match(id string) string { return r.players[id].match }
 
 // MayBeHere is true of everyone, until the game has sent its whole roster or said that the player left.
 func (r *Roster) MayBeHere(id string) bool {
@@ -169,28 +190,32 @@ func (r *Roster) Group(ids []string) {
 
 // Merge joins the parties that a declared party spans.
 func (r *Roster) Merge(parties [][]string) [][]string {
-	var merged [][]string
-	for _, party := range parties {
-		joined := slices.Clone(party)
-		merged = slices.DeleteFunc(merged, func(earlier []string) bool {
-			linked := r.linked(earlier, party)
-			if linked {
-				joined = append(joined, earlier...)
+	spans := map[Stamp][]int{}
+	for i, party := range parties {
+		for _, id := range party {
+			if declared := r.party(id); declared != 0 {
+				spans[declared] = append(spans[declared], i)
 			}
-			return linked
-		})
-		merged = append(merged, joined)
-	}
-	return merged
-}
-
-func (r *Roster) linked(a, b []string) bool {
-	for _, id := range b {
-		if party := r.party(id); party != 0 && slices.ContainsFunc(a, func(id string) bool { return r.party(id) == party }) {
-			return true
 		}
 	}
-	return false
+	var merged [][]string
+	taken := make([]bool, len(parties))
+	for first := range parties {
+		var joined []string
+		for linked := []int{first}; len(linked) > 0; linked = linked[1:] {
+			if i := linked[0]; !taken[i] {
+				taken[i], joined = true, append(joined, parties[i]...)
+				for _, id := range parties[i] {
+					linked = append(linked, spans[r.party(id)]...)
+					delete(spans, r.party(id))
+				}
+			}
+		}
+		if joined != nil {
+			merged = append(merged, joined)
+		}
+	}
+	return merged
 }
 
 func (r *Roster) party(id string) Stamp {

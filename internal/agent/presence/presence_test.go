@@ -65,7 +65,7 @@ func TestADeclaredPartyJoinsTheTicketsThatItSpans(t *testing.T) {
 	var r Roster
 	r.Replace([]string{"a", "b", "c", "d"})
 	r.Group([]string{"b", "d"})
-	if got := fmt.Sprint(r.Merge([][]string{{"a", "b"}, {"c"}, {"d"}})); got != "[[c] [d a b]]" {
+	if got := fmt.Sprint(r.Merge([][]string{{"a", "b"}, {"c"}, {"d"}})); got != "[[a b d] [c]]" {
 		t.Fatal(got)
 	}
 }

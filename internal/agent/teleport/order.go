@@ -32,6 +32,7 @@ func (t *Tracker) joinOrder(now time.Time, p *traveller) {
 	o := t.groups[key]
 	if o == nil || len(o.members) == GroupSize {
 		t.lastOrder++
+		t.Counts.Orders++
 		o = &order{
 			id:       t.config.OrderPrefix + strconv.FormatUint(t.lastOrder, 10),
 			number:   t.lastOrder,
@@ -117,6 +118,7 @@ func (t *Tracker) Report(now time.Time, orderID string, players []string, result
 }
 
 func (t *Tracker) report(now time.Time, p *traveller, result musterv1.TeleportResult) {
+	t.Counts.Results[result]++
 	succeeded := result == musterv1.TeleportResult_TELEPORT_RESULT_SUCCEEDED
 	if succeeded || result == musterv1.TeleportResult_TELEPORT_RESULT_UNKNOWN {
 		if succeeded && !p.succeeded {
@@ -142,7 +144,7 @@ func (t *Tracker) report(now time.Time, p *traveller, result musterv1.TeleportRe
 	case result == musterv1.TeleportResult_TELEPORT_RESULT_FLOODED:
 		t.retry(now, p, t.config.floodPause())
 	case elsewhere && !p.trip.pinned:
-		if !slices.Contains(p.trip.avoid, p.route.Server) {
+		if p.trip.avoidedAt = now; !slices.Contains(p.trip.avoid, p.route.Server) {
 			p.trip.avoid = append(p.trip.avoid, p.route.Server)
 		}
 		if t.retry(now, p, 0); p.phase == seated {

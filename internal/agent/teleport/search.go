@@ -16,7 +16,7 @@ type Search struct {
 	asked   time.Time
 }
 
-// Parties lists who needs a seat.
+// Parties lists who needs a seat. The smallest come first, so that one that fits nowhere holds up no other.
 func (s *Search) Parties() []*musterv1.Party {
 	slices.SortStableFunc(s.members, func(a, b *traveller) int { return cmp.Compare(a.party, b.party) })
 	var parties []*musterv1.Party
@@ -27,6 +27,7 @@ func (s *Search) Parties() []*musterv1.Party {
 		last := parties[len(parties)-1]
 		last.PlayerIds = append(last.PlayerIds, p.id)
 	}
+	slices.SortStableFunc(parties, func(a, b *musterv1.Party) int { return cmp.Compare(len(a.PlayerIds), len(b.PlayerIds)) })
 	return parties
 }
 
@@ -40,9 +41,15 @@ func (t *Tracker) joinSearch(now time.Time, p *traveller) {
 		t.searches[p.trip] = s
 		t.effects = append(t.effects, Effect{Kind: Searching, Trip: p.trip, Search: s})
 	}
-	s.members = append(s.members, p)
-	p.phase, p.route = asking, nil
-	t.timers.set(p, p.trip.Cutoff)
+	// The rest of the party cut their pause short, so that they all get seats on one server.
+	for i := range p.trip.travellers {
+		member := &p.trip.travellers[i]
+		if member == p || member.party == p.party && member.phase == seeking && t.withdrawn[member.id] == nil {
+			s.members = append(s.members, member)
+			member.phase, member.route, member.notBefore = asking, nil, time.Time{}
+			t.timers.set(member, p.trip.Cutoff)
+		}
+	}
 }
 
 // Found answers a search with a route. Those whom it does not name search again.
@@ -66,12 +73,27 @@ func (t *Tracker) Found(now time.Time, s *Search, route *wirev1.Route) {
 	}
 }
 
-// NoRoom answers a search that may succeed later. The pause costs budget, but no attempt.
+// avoidFor is how long a patient trip keeps away from a server that was full, when no other has room.
+const avoidFor = 10 * time.Second
+
+// NoRoom answers a search that may succeed later. The pause costs no attempt. It costs the trip's patience
+// or, if the trip has none, budget.
 func (t *Tracker) NoRoom(now time.Time, s *Search, retryAfter time.Duration) {
+	pause, patience := max(retryAfter, t.config.retryPause()), s.trip.Patience
+	if patience > 0 && now.Sub(s.trip.avoidedAt) >= avoidFor {
+		s.trip.avoid = nil
+	}
 	for _, p := range s.members {
-		if t.answered(now, s, p) {
-			p.notBefore = now.Add(max(retryAfter, t.config.retryPause()))
+		if !t.answered(now, s, p) {
+			continue
 		}
+		if p.notBefore = now.Add(pause); patience == 0 {
+			continue
+		}
+		if p.waited >= patience {
+			t.giveUp(p)
+		}
+		p.waited, p.deadline = p.waited+pause, p.deadline.Add(pause)
 	}
 }
 

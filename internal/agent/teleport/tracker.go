@@ -30,14 +30,25 @@ type Config struct {
 func (c Config) retryPause() time.Duration { return min(500*time.Millisecond, c.Timeout/60) }
 func (c Config) floodPause() time.Duration { return 10 * c.retryPause() }
 
+// Counts is what a tracker has seen since it was made.
+type Counts struct {
+	Orders uint64
+	// Results counts players. A leave under an order is a success.
+	Results  map[musterv1.TeleportResult]uint64
+	Migrated uint64
+}
+
 // Tracker is not safe for concurrent use. Call Step after any other method, and again at Next.
 type Tracker struct {
+	Counts Counts
+
 	config    Config
 	active    map[string]*traveller // by player
 	withdrawn map[string]*traveller // by player; it holds back that player's next order
 	orders    map[string]*order
 	lastOrder uint64
 	outage    time.Time // when it began; zero if there is none
+	cutoff    time.Time // for every trip
 
 	timers   timers
 	woken    []*traveller
@@ -49,6 +60,7 @@ type Tracker struct {
 // New makes an empty tracker.
 func New(config Config) *Tracker {
 	return &Tracker{
+		Counts:    Counts{Results: map[musterv1.TeleportResult]uint64{}},
 		config:    config,
 		active:    map[string]*traveller{},
 		withdrawn: map[string]*traveller{},
@@ -89,6 +101,7 @@ func (t *Tracker) begin(now time.Time, trip *Trip, p *traveller, id string) {
 		t.withdraw(now, old, musterv1.Reason_REASON_UNSPECIFIED)
 	}
 	p.id, p.trip, p.credited, p.deadline = id, trip, now, now.Add(t.config.Timeout)
+	trip.Cutoff = earlier(trip.Cutoff, t.cutoff)
 	trip.open++
 	t.active[id] = p
 	t.wake(p)
@@ -111,7 +124,9 @@ func (t *Tracker) Left(now time.Time, id string) {
 	case p.order != nil && p.order.given || p.trip.Inherited && !p.retrying:
 		if !p.succeeded {
 			p.setOff(now)
+			t.Counts.Results[musterv1.TeleportResult_TELEPORT_RESULT_SUCCEEDED]++
 		}
+		t.countDeparture(p)
 		t.leaveOrder(p)
 		p.phase, p.succeeded = gone, false
 		t.wake(p)
@@ -325,6 +340,7 @@ func (t *Tracker) unseat(p *traveller, reason musterv1.Reason) {
 
 func (t *Tracker) finish(p *traveller) {
 	if p.succeeded {
+		t.countDeparture(p)
 		t.emit(Effect{Kind: Departed, Trip: p.trip}, p.id)
 	}
 	if p.phase == withdrawn {

@@ -230,7 +230,7 @@ func TestAWithdrawnOrderHoldsBackTheNextUntilItCannotBeCarriedOut(t *testing.T) 
 func TestAFullLobbyIsExchangedForAnother(t *testing.T) {
 	s := newScene(t)
 	s.Place(s.now, &Trip{}, [][]string{{"ana", "ben"}, {"cho"}})
-	s.after(0, "0s search ana+ben cho")
+	s.after(0, "0s search cho ana+ben")
 	s.Found(s.now, s.search, routeTo("a", "ana", "ben"))
 	s.after(0, "0s o1 a:7777 #1 ana ben", "0s search cho")
 	s.Refused(s.search)

@@ -17,12 +17,17 @@ type Trip struct {
 	Inherited bool
 	// Cutoff, if set, is when the last group may start. Nothing extends it.
 	Cutoff time.Time
+	// Patience, if set, is how long a player may wait for room, apart from their budget.
+	Patience time.Duration
+	// Migration makes its departures count as migrated.
+	Migration bool
 
 	travellers []traveller
 	open       int // travellers who are not done
 	pinned     bool
 	given      bool
 	avoid      []string // servers that turned out to be full or gone
+	avoidedAt  time.Time
 }
 
 // Given reports whether the game has been handed an order for this trip.
@@ -65,8 +70,9 @@ type traveller struct {
 	retrying  bool // an order has failed
 	succeeded bool // the game said so, and has not taken it back
 
-	credited  time.Time // time before this is never given back for an outage
-	deadline  time.Time // the end of the budget
+	waited    time.Duration // for room
+	credited  time.Time     // time before this is never given back for an outage
+	deadline  time.Time     // the end of the budget
 	seatUntil time.Time
 	notBefore time.Time // the end of a pause
 	busyUntil time.Time // until when the order may be carried out

@@ -1,0 +1,225 @@
+package transitagent
+
+import (
+	"slices"
+	"time"
+
+	"github.com/mustermm/muster/internal/agent"
+	"github.com/mustermm/muster/internal/agent/link"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
+	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
+)
+
+const (
+	defaultHallCapacity = 1000
+	defaultBounceGrace  = 2 * time.Second
+	// keepInterval is how often a hall says that it still has a ticket's players.
+	keepInterval = 20 * time.Second
+	// recheckInterval is how often it considers a guest who has not left.
+	recheckInterval = time.Second
+)
+
+// hall is the agent.Role of a transit hall. Everything here runs with the core's mutex held.
+type hall struct {
+	*agent.Core
+	agent.NoMatches
+	grace, wait time.Duration
+	guests      map[string]*guest
+	tickets     map[string]*keptTicket
+}
+
+// guest is a player who a coordinator has confirmed to be in transit. Nobody else is sent on.
+type guest struct {
+	hall   *hall
+	player string
+	route  string
+	party  []string
+	build  string    // that the closing server asked for
+	due    time.Time // the end of the grace
+	ticket *keptTicket
+}
+
+func (h *hall) admit(req *musterv1.AdmitRequest, reply *agent.Reply[*musterv1.AdmitResponse]) {
+	player := req.PlayerId
+	h.Welcome(req, reply, func(admission *wirev1.Admission) {
+		if old := h.guests[player]; admission.Response.InTransit && (old == nil || old.route != admission.RouteId) {
+			if old != nil {
+				old.PlayerLeft()
+			}
+			h.receive(player, admission)
+		}
+		if view := admission.Ticket; view.GetTicket() != nil {
+			h.keep(view)
+		}
+	})
+}
+
+func (h *hall) receive(player string, admission *wirev1.Admission) {
+	g := &guest{
+		hall: h, player: player, route: admission.RouteId, party: admission.Party, build: admission.Build, due: h.Now.Add(h.grace),
+	}
+	for _, t := range h.tickets { // The answer that brought the ticket may have overtaken this one.
+		if slices.Contains(t.view.Ticket.PlayerIds, player) {
+			g.ticket = t
+		}
+	}
+	h.guests[player] = g
+	h.Presence.Hold(player, g, true)
+	h.SweepBy(g.due)
+}
+
+// PlayerLeft implements presence.Holder.
+func (g *guest) PlayerLeft() {
+	h := g.hall
+	delete(h.guests, g.player)
+	h.Presence.Release(g.player, g)
+	if g.ticket != nil {
+		g.ticket.checkBy(h.Now)
+	}
+}
+
+func (h *hall) Sweep() {
+	if !h.Draining() {
+		h.bounce()
+	}
+	for _, t := range h.tickets {
+		t.check()
+	}
+}
+
+// Evacuate sends the guests on without their grace, to another hall if no public server has room.
+func (h *hall) Evacuate() {
+	for player := range h.Presence.All() {
+		if h.guests[player] == nil {
+			h.Strand(player)
+		}
+	}
+	h.bounce()
+}
+
+// bounce sends on each party whose grace is over.
+func (h *hall) bounce() {
+	byBuild := map[string][][]string{}
+	for player, g := range h.guests {
+		due := g.due
+		for _, member := range g.party {
+			if other := h.guests[member]; other != nil && other.due.After(due) {
+				due = other.due
+			}
+		}
+		if h.Now.Before(due) && !h.Draining() {
+			h.SweepBy(due)
+			continue
+		}
+		h.SweepBy(h.Now.Add(recheckInterval))
+		byBuild[g.build] = append(byBuild[g.build], []string{player})
+	}
+	for build, players := range byBuild {
+		h.Resettle(agent.Move{Parties: players, Build: build, Patience: h.wait, Tickets: h.ticketsOf})
+	}
+}
+
+func (h *hall) ticketsOf(parties []*musterv1.Party) (ids []string) {
+	for _, party := range parties {
+		for _, player := range party.PlayerIds {
+			if g := h.guests[player]; g != nil && g.ticket != nil && !slices.Contains(ids, g.ticket.id) {
+				ids = append(ids, g.ticket.id)
+			}
+		}
+	}
+	return ids
+}
+
+// Hint has nothing to say of a ticket that no Admit has brought yet.
+func (h *hall) Hint(hint *wirev1.Hint) {
+	for _, id := range hint.TicketIds {
+		if t := h.tickets[id]; t != nil {
+			t.checkBy(h.Now)
+		}
+	}
+}
+
+func (h *hall) Rejoined() {
+	for _, t := range h.tickets {
+		t.checkBy(h.Now)
+	}
+}
+
+// Recover has nothing to take up: a game that outlives its agent has each guest admitted again.
+func (*hall) Recover(_ *wirev1.ServerView, done func()) { done() }
+
+func (*hall) Outstanding() []*musterv1.Event { return nil }
+
+func (h *hall) Live() (tickets, matches int) { return len(h.tickets), 0 }
+
+// keptTicket is a ticket that waits in the hall with its players, out of the queue.
+type keptTicket struct {
+	hall   *hall
+	id     string
+	view   *wirev1.TicketView
+	due    time.Time
+	asking bool
+}
+
+func (h *hall) keep(view *wirev1.TicketView) {
+	t := h.tickets[view.Ticket.Id]
+	if t == nil {
+		t = &keptTicket{hall: h, id: view.Ticket.Id, due: h.Now.Add(keepInterval)}
+		h.tickets[t.id] = t
+	}
+	if view.Version >= t.view.GetVersion() {
+		t.view = view
+	}
+	for _, player := range view.Ticket.PlayerIds {
+		if g := h.guests[player]; g != nil {
+			g.ticket = t
+		}
+	}
+	h.SweepBy(t.due)
+}
+
+func (t *keptTicket) checkBy(at time.Time) {
+	if at.Before(t.due) {
+		t.due = at
+	}
+	t.hall.SweepBy(t.due)
+}
+
+// check tells a coordinator whether the players are still here. That changes nothing for a ticket that is on
+// its way with them, and the answer shows what has become of it.
+func (t *keptTicket) check() {
+	h := t.hall
+	if t.asking || h.Now.Before(t.due) {
+		h.SweepBy(t.due)
+		return
+	}
+	held := !slices.ContainsFunc(t.view.Ticket.PlayerIds, func(player string) bool { return h.guests[player] == nil })
+	t.asking, t.due = true, h.Now.Add(keepInterval)
+	resume := &wirev1.Resume{TicketId: t.id, Attempt: t.view.Attempt, Held: held}
+	h.Link.Submit(&link.Op{Policy: link.Owed, Done: func(answer link.Answer) {
+		t.asking = false
+		view := answer.Result.GetTicket()
+		if view.GetVersion() >= t.view.Version {
+			t.view = view
+		}
+		switch {
+		case view == nil || !t.view.Returned && !t.view.Moving:
+			t.forget()
+		case t.view.Attempt != resume.Attempt:
+			t.checkBy(h.Now)
+		case t.view.Moving:
+			t.checkBy(h.Now.Add(agent.LookInterval))
+		default:
+			t.checkBy(t.due)
+		}
+	}}, &wirev1.Op{Kind: &wirev1.Op_Resume{Resume: resume}})
+}
+
+func (t *keptTicket) forget() {
+	delete(t.hall.tickets, t.id)
+	for _, player := range t.view.Ticket.PlayerIds {
+		if g := t.hall.guests[player]; g != nil && g.ticket == t {
+			g.ticket = nil
+		}
+	}
+}
