@@ -46,7 +46,7 @@ func play(offering context.Context, r *rig) (*Report, error) {
 	}
 	d := &driver{
 		opts:     opts,
-		maker:    &ticketMaker{run: r.run, mode: opts.Config.Modes[opts.Mode], spread: opts.RatingSpread, random: rand.New(rand.NewPCG(opts.Seed, 1))},
+		maker:    newTicketMaker(r.run, opts),
 		random:   rand.New(rand.NewPCG(opts.Seed, 2)),
 		progress: make(chan struct{}, 1),
 	}

@@ -19,11 +19,17 @@ const (
 type ticketMaker struct {
 	run    audit.Run
 	mode   *config.Mode
+	teams  []int // their sizes
 	spread float64
 	random *rand.Rand
 
 	made       uint64
 	team, room int
+}
+
+func newTicketMaker(run audit.Run, opts *Options) *ticketMaker {
+	mode := opts.Config.Modes[opts.Mode]
+	return &ticketMaker{run: run, mode: mode, teams: game.TeamSizes(mode), spread: opts.RatingSpread, random: rand.New(rand.NewPCG(opts.Seed, 1))}
 }
 
 // region is where the whole run takes place.
@@ -36,8 +42,7 @@ func region(mode *config.Mode) string {
 
 func (m *ticketMaker) next(due time.Time) game.Ticket {
 	if m.room == 0 {
-		teams := m.mode.Rules.Teams
-		m.room, m.team = teams[m.team].Size, (m.team+1)%len(teams)
+		m.room, m.team = m.teams[m.team], (m.team+1)%len(m.teams)
 	}
 	// Half of the parties are solo players.
 	size := 1

@@ -102,11 +102,8 @@ func (b *Bots) modesFor(size int) (modes []string) {
 		if players := game.MatchSize(mode); players > smallest && players > b.Count/3 {
 			continue
 		}
-		for _, team := range mode.Rules.Teams {
-			if team.Size >= size {
-				modes = append(modes, name)
-				break
-			}
+		if slices.Max(game.TeamSizes(mode)) >= size {
+			modes = append(modes, name)
 		}
 	}
 	return modes

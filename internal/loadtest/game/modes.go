@@ -2,10 +2,18 @@ package game
 
 import "github.com/mustermm/muster/internal/config"
 
-// MatchSize is how many players a full match of the mode has.
-func MatchSize(mode *config.Mode) (players int) {
+// TeamSizes is how many players each team of a full match has.
+func TeamSizes(mode *config.Mode) (sizes []int) {
 	for _, team := range mode.Rules.Teams {
-		players += team.Size
+		sizes = append(sizes, team.Size)
+	}
+	return sizes
+}
+
+// MatchSize is how many players a full match has.
+func MatchSize(mode *config.Mode) (players int) {
+	for _, size := range TeamSizes(mode) {
+		players += size
 	}
 	return players
 }
