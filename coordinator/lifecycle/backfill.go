@@ -72,9 +72,9 @@ func (s *Step) fill(p *Proposal) error {
 	}
 
 	m = s.editMatch(p.ID)
+	m.Fills++
 	giveAway(m, free)
 	parties, hold := s.seatTickets(p.ID, m, p.Entries), holdOf(s.editServer(m.Server), p.ID)
-	m.Fills++
 	s.openSeats(p.ID, m, parties, hold)
 	s.rosterChanged(p.ID, m)
 	s.reschedule(m.Server, p.ID)

@@ -92,6 +92,7 @@ func (s *Step) seatTickets(id string, m *storev1.Match, entries []Entry) []*stor
 	m.Parties = slices.Grow(m.Parties, len(entries))
 	for _, entry := range entries {
 		t := s.take(entry.Ticket, id)
+		t.Fills = m.Fills
 		party := seatParty(entry, t.Request)
 		m.Numbered++
 		party.Number, party.Waited, party.Trace = m.Numbered, s.Now-t.Since, t.Trace
@@ -106,7 +107,7 @@ func (s *Step) take(key record.Key, id string) *storev1.Ticket {
 	if t.Phase == queued {
 		t.Unspent = t.Deadline - s.Now
 	}
-	t.Phase, t.Match, t.LeftAt = matched, id, s.Now
+	t.Phase, t.Match, t.LeftAt, t.Fills = matched, id, s.Now, 0
 	return t
 }
 

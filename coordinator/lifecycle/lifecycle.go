@@ -170,7 +170,7 @@ func (s *Step) server(id string) *storev1.Server {
 // matchOf returns the match of a MATCHED ticket. Nil means that it is long over and the ticket arrived.
 func (s *Step) matchOf(t *storev1.Ticket) *storev1.Match {
 	m := s.match(t.Match)
-	if m == nil {
+	if m == nil || m.Fills < t.Fills {
 		s.Tx.Confirm(record.MatchKey(t.Match))
 	}
 	return m

@@ -34,7 +34,8 @@ func (s *Step) End(server string, req *musterv1.EndMatchRequest) error {
 		return err
 	}
 	if playable(hold) {
-		if m.GetPhase() == gathering {
+		// Backfill can make an assembled match expect players again, so there the write must be tested.
+		if m.GetPhase() == gathering || m.GetPhase() == assembled && m.Backfill {
 			m = s.editMatch(id)
 			s.revoke(id, m, musterv1.Reason_REASON_MATCH_ENDED, "", isExpected)
 			m.Phase = assembled

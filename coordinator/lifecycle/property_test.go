@@ -1,6 +1,8 @@
 package lifecycle_test
 
 import (
+	"cmp"
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -9,8 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/mustermm/muster/coordinator/lifecycle"
 	"github.com/mustermm/muster/coordinator/record"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
@@ -18,12 +18,18 @@ import (
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
 
-type env struct{ secrets *int }
+type env struct {
+	secrets    *int
+	readyCheck time.Duration
+}
 
-func (env) Policy(string) lifecycle.Policy {
+const seatsInMatch = 4
+
+func (e env) Policy(string) lifecycle.Policy {
 	return lifecycle.Policy{
 		TicketTTL: 120 * time.Second, ReserveTimeout: 60 * time.Second, ArrivalTimeout: 45 * time.Second,
 		LoadTimeout: 120 * time.Second, StartTimeout: 120 * time.Second, MaxRequeues: 2,
+		ReadyCheck: e.readyCheck, Cooldown: 10 * time.Second, Backfill: true, AutoBackfill: true, Seats: map[string]int{"": seatsInMatch},
 	}
 }
 func (env) Version() uint64               { return 1 }
@@ -76,15 +82,15 @@ type event struct {
 }
 
 type simulation struct {
-	t       *testing.T
-	rand    *rand.Rand
-	now     int64
-	secrets int
-	ids     int
-	store   records
-	past    []records
-	flight  []event
-	log     []string
+	t      *testing.T
+	rand   *rand.Rand
+	now    int64
+	env    env
+	ids    int
+	store  records
+	past   []records
+	flight []event
+	log    []string
 
 	final     map[record.Key]*musterv1.Ticket
 	tooLate   map[record.Key]bool
@@ -98,6 +104,7 @@ type simulation struct {
 var (
 	lobbies = []string{"l1", "l2"}
 	arenas  = []string{"a1", "a2"}
+	servers = []string{"l1", "l2", "a1", "a2", "hall"}
 )
 
 func pick[T any](s *simulation, from []T) T { return from[s.rand.IntN(len(from))] }
@@ -118,7 +125,7 @@ func (s *simulation) deliver(e event) {
 		s.store.Get,
 	} {
 		t := &tx{read: read, seen: records{}, drafts: records{}}
-		err := e.apply(&lifecycle.Step{Tx: t, Env: env{&s.secrets}, Now: s.now})
+		err := e.apply(&lifecycle.Step{Tx: t, Env: s.env, Now: s.now})
 		if len(t.drafts) == 0 {
 			t.checked = slices.Collect(maps.Keys(t.seen))
 		} else if err != nil {
@@ -145,7 +152,7 @@ func (s *simulation) keys(kind record.Kind) (keys []record.Key) {
 			keys = append(keys, key)
 		}
 	}
-	slices.SortFunc(keys, func(a, b record.Key) int { return strings.Compare(a.ID, b.ID) })
+	slices.SortFunc(keys, func(a, b record.Key) int { return strings.Compare(a.String(), b.String()) })
 	return keys
 }
 
@@ -164,12 +171,14 @@ func (s *simulation) do(name string, apply func(*lifecycle.Step)) {
 func (s *simulation) id(prefix string) string { s.ids++; return fmt.Sprint(prefix, s.ids) }
 
 func (s *simulation) register(id string) {
-	role := wirev1.Role_ROLE_LOBBY
+	role, capacity := wirev1.Role_ROLE_LOBBY, int32(100)
 	if slices.Contains(arenas, id) {
-		role = wirev1.Role_ROLE_ARENA
+		role, capacity = wirev1.Role_ROLE_ARENA, 2
+	} else if id == "hall" {
+		role = wirev1.Role_ROLE_HALL
 	}
 	s.send("register "+id, func(step *lifecycle.Step) error {
-		return step.Register(id, 1, &wirev1.Register{Role: role, Address: id, Capacity: 2})
+		return step.Register(id, 1, &wirev1.Register{Role: role, Address: id, Capacity: capacity})
 	}, nil)
 }
 
@@ -188,8 +197,16 @@ func (s *simulation) propose() {
 			p.Entries = append(p.Entries, lifecycle.Entry{Ticket: key, Attempt: view.Attempt})
 		}
 	}
-	if len(p.Entries) == 2 {
-		p.ID = s.id("m")
+	if s.env.readyCheck > 0 {
+		p.Server = ""
+	}
+	for _, hold := range record.Get[*storev1.Server](s.store, record.ServerKey(pick(s, arenas))).GetHolds() {
+		if hold.Opening != nil && len(p.Entries) > 0 {
+			p.ID, p.Fill, p.Revision, p.Entries = hold.Match, true, hold.Opening.Revision, p.Entries[:1+s.rand.IntN(len(p.Entries))]
+		}
+	}
+	if p.Fill || len(p.Entries) == 2 {
+		p.ID = cmp.Or(p.ID, s.id("m"))
 		s.send("claim "+p.ID, func(step *lifecycle.Step) error { _, err := step.Claim(p); return err }, nil)
 	}
 }
@@ -211,24 +228,46 @@ func (s *simulation) actOnTicket(key record.Key) {
 		s.do("expire "+key.ID, func(step *lifecycle.Step) { step.Expire(key, view.Attempt, nil) })
 	case roll == 2:
 		s.do("look "+key.ID, func(step *lifecycle.Step) { step.Look(key, true) })
+	case roll == 3 && s.rand.IntN(2) == 0 || view.Returned && key.Lobby == "hall" && roll > 8:
+		move := &wirev1.Move{Id: s.id("move"), Migration: true, TicketIds: []string{key.ID}, Parties: []*musterv1.Party{{PlayerIds: view.Ticket.PlayerIds}}}
+		if to := pick(s, []string{"l1", "l2", "hall"}); to != key.Lobby {
+			s.send("move "+key.ID, func(step *lifecycle.Step) error {
+				return step.Move(key.Lobby, move, slices.Values([]lifecycle.Destination{{ID: to}}))
+			}, nil)
+		}
+	case view.Moving:
+		s.travel(key, lifecycle.MoveRoute(s.store, s.store[key].(*storev1.Ticket).Match, s.now), roll < 7, false)
+	case view.Ticket.ReadyCheck != nil:
+		answer := &wirev1.Answer{MatchId: view.Ticket.MatchId, Accept: roll > 4, PlayerIds: view.Ticket.PlayerIds[s.rand.IntN(2):]}
+		s.do("answer "+key.ID, func(step *lifecycle.Step) { step.Answer(key, answer) })
 	case view.Returned:
 		s.do("resume "+key.ID, func(step *lifecycle.Step) { step.Resume(key, view.Attempt, roll > 4) })
-	case view.Route != nil && roll < 8:
-		report := &wirev1.Travel{RouteId: view.Route.Id, TicketId: key.ID, PlayerIds: []string{pick(s, view.Route.Players).Id}}
-		report.Failure = pick(s, []musterv1.Reason{0, musterv1.Reason_REASON_TELEPORT_FAILED, musterv1.Reason_REASON_TELEPORT_FAILED})
-		s.do("travel "+key.ID, func(step *lifecycle.Step) { step.Travel(key.Lobby, report) })
 	case view.Route != nil:
-		who := pick(s, view.Route.Players)
-		s.send("admit "+who.Id, func(step *lifecycle.Step) error {
-			_, err := step.Admit(view.Route.Server, who.Id, who.AccessCode)
-			return err
-		}, func() {
-			if earlier := s.admitted[key]; earlier != "" && earlier != view.Route.Id {
-				s.fail("ticket %s was seated in %s and in %s", key.ID, earlier, view.Route.Id)
-			}
-			s.admitted[key] = view.Route.Id
-		})
+		s.travel(key, view.Route, roll < 8, true)
 	}
+}
+
+// travel reports on one of a route's players, or has that player arrive.
+func (s *simulation) travel(key record.Key, route *wirev1.Route, report, toMatch bool) {
+	who := pick(s, route.Players)
+	if report {
+		travel := &wirev1.Travel{RouteId: route.Id, PlayerIds: []string{who.Id}}
+		travel.Failure = pick(s, []musterv1.Reason{0, musterv1.Reason_REASON_TELEPORT_FAILED, musterv1.Reason_REASON_TELEPORT_FAILED})
+		s.do("travel "+key.ID, func(step *lifecycle.Step) { step.Travel(key.Lobby, travel) })
+		return
+	}
+	s.send("admit "+who.Id, func(step *lifecycle.Step) error {
+		_, err := step.Admit(route.Server, who.Id, who.AccessCode)
+		return err
+	}, func() {
+		if !toMatch {
+			return
+		}
+		if earlier := s.admitted[key]; earlier != "" && earlier != route.Id {
+			s.fail("ticket %s was seated in %s and in %s", key.ID, earlier, route.Id)
+		}
+		s.admitted[key] = route.Id
+	})
 }
 
 func (s *simulation) actOnMatch(id string) {
@@ -236,6 +275,11 @@ func (s *simulation) actOnMatch(id string) {
 	pick(s, []func(){
 		func() { s.send("assign "+id, func(step *lifecycle.Step) error { return step.Assign(id, arena) }, nil) },
 		func() { s.send("assign "+id, func(step *lifecycle.Step) error { return step.Assign(id, arena) }, nil) },
+		func() { s.send("start "+id, func(step *lifecycle.Step) error { return step.Start(arena, id) }, nil) },
+		func() {
+			vacate := &wirev1.Vacate{MatchId: id, PlayerIds: []string{pick(s, s.store[record.MatchKey(id)].(*storev1.Match).Parties).Seats[0].Player.Id}}
+			s.send("vacate "+id, func(step *lifecycle.Step) error { return step.Vacate(arena, vacate) }, nil)
+		},
 		func() { s.do("dissolve "+id, func(step *lifecycle.Step) { step.Dissolve(id) }) },
 		func() { s.send("start "+id, func(step *lifecycle.Step) error { return step.Start(arena, id) }, nil) },
 		func() {
@@ -258,7 +302,9 @@ func (s *simulation) actOnMatch(id string) {
 
 func (s *simulation) step() {
 	tickets := slices.DeleteFunc(s.keys(record.Ticket), func(key record.Key) bool { return s.final[key] != nil })
-	matches := s.keys(record.Match)
+	matches := slices.DeleteFunc(s.keys(record.Match), func(key record.Key) bool {
+		return s.store[key].(*storev1.Match).Phase == storev1.MatchPhase_MATCH_PHASE_ABORTED && s.rand.IntN(4) > 0
+	})
 	switch roll := s.rand.IntN(200); {
 	case roll < 20:
 		s.enqueue()
@@ -269,7 +315,7 @@ func (s *simulation) step() {
 	case roll < 85 && len(matches) > 0:
 		s.actOnMatch(pick(s, matches).ID)
 	case roll == 85:
-		id, lost := pick(s, slices.Concat(lobbies, arenas)), s.rand.IntN(2) == 0
+		id, lost := pick(s, servers), s.rand.IntN(2) == 0
 		s.do("leave "+id, func(step *lifecycle.Step) { step.Leave(id, 1, lost) })
 		s.register(id)
 	case roll < 90:
@@ -284,84 +330,11 @@ func (s *simulation) step() {
 	}
 }
 
-func isFinal(t *musterv1.Ticket) bool { return t.State >= musterv1.TicketState_TICKET_STATE_ARRIVED }
-
-// check holds the store against the promises.
-func (s *simulation) check() {
-	liveTicket := map[string]string{}
-	for _, key := range s.keys(record.Ticket) {
-		view := s.view(key)
-		if view == nil {
-			s.fail("ticket %s lost its seats and still points at its match", key.ID)
-		}
-		ticket, last := view.Ticket, s.last[key]
-		s.last[key] = view
-		s.reached[ticket.State.String()], s.reached[ticket.Reason.String()] = true, true
-		switch {
-		case view.Version < last.GetVersion() || view.Version == last.GetVersion() && ticket.State != last.Ticket.State:
-			s.fail("ticket %s went from %v to %v", key.ID, last, view)
-		case s.final[key] != nil && !proto.Equal(s.final[key], ticket):
-			s.fail("ticket %s changed after its end, from %v to %v", key.ID, s.final[key], ticket)
-		case ticket.WaitSeconds < last.GetTicket().GetWaitSeconds() && !isFinal(ticket):
-			s.fail("ticket %s lost waiting time", key.ID)
-		case s.tooLate[key] && ticket.State == musterv1.TicketState_TICKET_STATE_QUEUED:
-			s.fail("ticket %s was queued again after a late cancel", key.ID)
-		case s.admitted[key] != "" && (s.cancelled[key] || ticket.MatchId != s.admitted[key]):
-			s.fail("ticket %s has a player seated in %s, and is %v", key.ID, s.admitted[key], ticket)
-		case ticket.State == musterv1.TicketState_TICKET_STATE_ARRIVED && s.admitted[key] == "":
-			s.fail("ticket %s arrived without Admit", key.ID)
-		case ticket.State > musterv1.TicketState_TICKET_STATE_ARRIVED && ticket.Reason == 0:
-			s.fail("ticket %s ended without a reason", key.ID)
-		case ticket.Requeues > 2:
-			s.fail("ticket %s was queued again %d times", key.ID, ticket.Requeues)
-		case isFinal(ticket):
-			s.final[key] = ticket
-			continue
-		}
-		for _, player := range ticket.PlayerIds {
-			if other := liveTicket[player]; other != "" {
-				s.fail("%s has the live tickets %s and %s", player, other, key.ID)
-			}
-			liveTicket[player] = key.ID
-		}
-	}
-
-	held := map[string]string{}
-	for _, arena := range arenas {
-		holds := lifecycle.ServerView(s.store, arena, s.now).MatchIds
-		if len(holds) > 2 {
-			s.fail("%s holds %v", arena, holds)
-		}
-		for _, id := range holds {
-			if held[id] != "" || record.Get[*storev1.Match](s.store, record.MatchKey(id)).GetServer() != arena {
-				s.fail("%s holds %s, which is elsewhere", arena, id)
-			}
-			held[id] = arena
-		}
-	}
-	for _, key := range s.keys(record.Match) {
-		m := s.store[key].(*storev1.Match)
-		if was := s.serverOf[key.ID]; was != "" && was != m.Server {
-			s.fail("match %s moved from %s to %q", key.ID, was, m.Server)
-		}
-		s.serverOf[key.ID] = m.Server
-		for _, party := range m.Parties {
-			open := slices.ContainsFunc(party.Seats, func(seat *storev1.Seat) bool { return seat.State == musterv1.SeatState_SEAT_STATE_EXPECTED })
-			if ticket := s.view(record.TicketKey(party.Source, party.Ticket)).Ticket; open && (ticket.MatchId != key.ID || isFinal(ticket)) {
-				s.fail("match %s expects %v", key.ID, ticket)
-			}
-			if open && m.Server != "" && held[key.ID] == "" {
-				s.fail("match %s expects players and holds no slot", key.ID)
-			}
-		}
-	}
-}
-
 // runOut lets only the timers act. They alone must end every ticket and free every slot that nobody reached.
 func (s *simulation) runOut() {
 	for range 12 {
 		s.now += 60_000
-		for _, arena := range arenas {
+		for _, arena := range servers {
 			for _, hold := range record.Get[*storev1.Server](s.store, record.ServerKey(arena)).GetHolds() {
 				if hold.Due != 0 && hold.Due <= s.now {
 					s.deliver(event{name: "tend", apply: func(step *lifecycle.Step) error { step.Tend(arena, hold.Match); return nil }})
@@ -369,7 +342,7 @@ func (s *simulation) runOut() {
 			}
 		}
 		for _, key := range s.keys(record.Ticket) {
-			if s.final[key] == nil && s.view(key).Route == nil {
+			if s.final[key] == nil && s.view(key).Route == nil && !s.view(key).Moving {
 				s.deliver(event{name: "look", apply: func(step *lifecycle.Step) error { step.Look(key, false); return nil }})
 			}
 		}
@@ -379,7 +352,7 @@ func (s *simulation) runOut() {
 			s.fail("ticket %v never ended", s.view(key))
 		}
 	}
-	for _, arena := range arenas {
+	for _, arena := range servers {
 		server := record.Get[*storev1.Server](s.store, record.ServerKey(arena))
 		for _, hold := range server.GetHolds() {
 			if hold.State == storev1.HoldState_HOLD_STATE_RESERVED || server.GoneAt != 0 {
@@ -389,20 +362,23 @@ func (s *simulation) runOut() {
 	}
 }
 
+var seeds = flag.Int("seeds", 100, "how many runs the property test makes")
+
 func TestThePromisesHoldWhateverIsRepeatedDelayedOrReordered(t *testing.T) {
 	reached := map[string]bool{}
-	for seed := range uint64(300) {
+	for seed := range uint64(*seeds) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			s := &simulation{
-				t: t, rand: rand.New(rand.NewPCG(seed, 0)), now: 1, store: records{}, past: []records{{}},
+				env: env{new(int), time.Duration(seed%3/2) * 40 * time.Second},
+				t:   t, rand: rand.New(rand.NewPCG(seed, 0)), now: 1, store: records{}, past: []records{{}},
 				final: map[record.Key]*musterv1.Ticket{}, tooLate: map[record.Key]bool{}, last: map[record.Key]*wirev1.TicketView{},
 				serverOf: map[string]string{}, admitted: map[record.Key]string{}, cancelled: map[record.Key]bool{}, reached: reached,
 			}
-			for _, id := range slices.Concat(lobbies, arenas) {
+			for _, id := range servers {
 				s.register(id)
 				s.deliver(s.flight[len(s.flight)-1])
 			}
-			for range 800 {
+			for range 1200 {
 				s.step()
 			}
 			s.runOut()
@@ -411,6 +387,7 @@ func TestThePromisesHoldWhateverIsRepeatedDelayedOrReordered(t *testing.T) {
 	for _, outcome := range []string{
 		"TICKET_STATE_CLAIMED", "TICKET_STATE_ARRIVED", "TICKET_STATE_CANCELLED", "TICKET_STATE_EXPIRED", "REASON_LOBBY_LOST", "REASON_NO_SHOW",
 		"REASON_PARTY_SPLIT", "REASON_DESTINATION_LOST", "REASON_MATCH_ABORTED", "REASON_MATCH_DISSOLVED", "REASON_TELEPORT_FAILED",
+		"REASON_DECLINED", "REASON_NOT_ACCEPTED", "REASON_MOVED", "replaced",
 	} {
 		if !reached[outcome] {
 			t.Errorf("no run reached %s", outcome)

@@ -269,7 +269,10 @@ func (s *Step) live(key record.Key, t *storev1.Ticket) bool {
 		return true
 	case matched:
 		m := s.matchOf(t)
-		return m != nil && (isMove(m) || fateOf(partyOf(m, key)) != allArrived)
+		return m != nil && (isMove(m) || m.Fills < t.Fills || fateOf(partyOf(m, key)) != allArrived)
+	case moved:
+		s.Tx.Confirm(key) // it can move back
+		return false
 	default:
 		return false
 	}

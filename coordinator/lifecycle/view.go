@@ -21,7 +21,7 @@ var stateOfPhase = [...]musterv1.TicketState{
 }
 
 // TicketView is a ticket as its own lobby may see it, access codes included.
-// It is nil if there is no such ticket, or if the ticket's record is older than its match's.
+// It is nil if there is no such ticket, or if its record and its match's are from different times.
 func TicketView(r record.Reader, key record.Key, now int64) *wirev1.TicketView {
 	t := record.Get[*storev1.Ticket](r, key)
 	if t == nil {
@@ -52,7 +52,7 @@ func TicketView(r record.Reader, key record.Key, now int64) *wirev1.TicketView {
 	}
 	view.Version |= uint64(m.Version)
 	switch party := partyOf(m, key); {
-	case outgrown(m, key):
+	case outgrown(m, key) || m.Fills < t.Fills:
 		return nil
 	case isMove(m):
 		ticket.State, ticket.MatchId, view.Moving = musterv1.TicketState_TICKET_STATE_QUEUED, "", true

@@ -108,6 +108,8 @@ func (c *Committer) settle(ctx context.Context, f *flight, try int) error {
 		// Two coordinators that retry in step would collide again.
 		time.Sleep(rand.N(time.Duration(try) * time.Millisecond))
 	}
+	// What was confirmed before may not agree with what the winner wrote.
+	d.round++
 	for _, e := range f.dirty {
 		d.want(e)
 	}

@@ -235,8 +235,10 @@ type Ticket struct {
 	CoolingUntil int64    `protobuf:"varint,18,opt,name=cooling_until,json=coolingUntil,proto3" json:"cooling_until,omitempty"`
 	Trace        string   `protobuf:"bytes,19,opt,name=trace,proto3" json:"trace,omitempty"`
 	// The latest of the times that it was returned.
-	Setbacks      []*Setback `protobuf:"bytes,20,rep,name=setbacks,proto3" json:"setbacks,omitempty"`
-	Ended         int64      `protobuf:"varint,21,opt,name=ended,proto3" json:"ended,omitempty"`
+	Setbacks []*Setback `protobuf:"bytes,20,rep,name=setbacks,proto3" json:"setbacks,omitempty"`
+	Ended    int64      `protobuf:"varint,21,opt,name=ended,proto3" json:"ended,omitempty"`
+	// How often backfill had added to its match once it had its seat. An older copy of the match lacks it.
+	Fills         int32 `protobuf:"varint,22,opt,name=fills,proto3" json:"fills,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -414,6 +416,13 @@ func (x *Ticket) GetSetbacks() []*Setback {
 func (x *Ticket) GetEnded() int64 {
 	if x != nil {
 		return x.Ended
+	}
+	return 0
+}
+
+func (x *Ticket) GetFills() int32 {
+	if x != nil {
+		return x.Fills
 	}
 	return 0
 }
@@ -1956,7 +1965,7 @@ var File_muster_store_v1_records_proto protoreflect.FileDescriptor
 
 const file_muster_store_v1_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1dmuster/store/v1/records.proto\x12\x0fmuster.store.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x17muster/v1/history.proto\x1a\x15muster/v1/match.proto\x1a\x16muster/v1/server.proto\x1a\x16muster/v1/status.proto\x1a\x16muster/v1/ticket.proto\x1a\x19muster/wire/v1/wire.proto\"\x89\x05\n" +
+	"\x1dmuster/store/v1/records.proto\x12\x0fmuster.store.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x17muster/v1/history.proto\x1a\x15muster/v1/match.proto\x1a\x16muster/v1/server.proto\x1a\x16muster/v1/status.proto\x1a\x16muster/v1/ticket.proto\x1a\x19muster/wire/v1/wire.proto\"\x9f\x05\n" +
 	"\x06Ticket\x123\n" +
 	"\arequest\x18\x01 \x01(\v2\x19.muster.v1.EnqueueRequestR\arequest\x122\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x1c.muster.store.v1.TicketPhaseR\x05phase\x12\x18\n" +
@@ -1979,7 +1988,8 @@ const file_muster_store_v1_records_proto_rawDesc = "" +
 	"\rcooling_until\x18\x12 \x01(\x03R\fcoolingUntil\x12\x14\n" +
 	"\x05trace\x18\x13 \x01(\tR\x05trace\x124\n" +
 	"\bsetbacks\x18\x14 \x03(\v2\x18.muster.store.v1.SetbackR\bsetbacks\x12\x14\n" +
-	"\x05ended\x18\x15 \x01(\x03R\x05ended\"Z\n" +
+	"\x05ended\x18\x15 \x01(\x03R\x05ended\x12\x14\n" +
+	"\x05fills\x18\x16 \x01(\x05R\x05fills\"Z\n" +
 	"\aSetback\x12\x0e\n" +
 	"\x02at\x18\x01 \x01(\x03R\x02at\x12\x14\n" +
 	"\x05match\x18\x02 \x01(\tR\x05match\x12)\n" +

@@ -48,6 +48,7 @@ func (m *Ticket) CloneVT() *Ticket {
 	r.CoolingUntil = m.CoolingUntil
 	r.Trace = m.Trace
 	r.Ended = m.Ended
+	r.Fills = m.Fills
 	if rhs := m.Request; rhs != nil {
 		if vtpb, ok := interface{}(rhs).(interface{ CloneVT() *v1.EnqueueRequest }); ok {
 			r.Request = vtpb.CloneVT()
@@ -663,6 +664,9 @@ func (this *Ticket) EqualVT(that *Ticket) bool {
 		}
 	}
 	if this.Ended != that.Ended {
+		return false
+	}
+	if this.Fills != that.Fills {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1499,6 +1503,13 @@ func (m *Ticket) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Fills != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Fills))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xb0
 	}
 	if m.Ended != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Ended))
@@ -3262,6 +3273,9 @@ func (m *Ticket) SizeVT() (n int) {
 	if m.Ended != 0 {
 		n += 2 + protohelpers.SizeOfVarint(uint64(m.Ended))
 	}
+	if m.Fills != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.Fills))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -4440,6 +4454,25 @@ func (m *Ticket) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.Ended |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 22:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Fills", wireType)
+			}
+			m.Fills = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Fills |= int32(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
