@@ -26,6 +26,8 @@ const (
 	hallTimeout = 2 * time.Minute
 	// hallPause follows each request for a hall, so that moves which no hall can take do not start one each.
 	hallPause = 5 * time.Second
+	// forgetRefusals is how often refusals are dropped. The pools then repeat those that still matter.
+	forgetRefusals = time.Minute
 )
 
 // sources are what a coordinator is started with to find servers.
@@ -84,6 +86,7 @@ type allocators struct {
 	awaited map[*awaitedServer]struct{}
 	// nextHall is, by region, when another hall may be asked for.
 	nextHall map[string]time.Time
+	forgot   time.Time
 }
 
 // namedAllocator remembers what it refused, so that the tickets can be woken when that changes.
@@ -180,7 +183,7 @@ func (n *namedAllocator) HasRoom(need fleet.Need) bool {
 	return room
 }
 
-// tend answers for the awaited servers that have registered, and reports whether an allocator has room that it refused.
+// tend answers for the awaited servers that have registered, and reports whether an allocator may have room that it refused.
 func (a *allocators) tend() (gotRoom bool) {
 	for server := range a.awaited {
 		if ready, err := readiness(a.live(server.id), server.Request); ready || err != nil {
@@ -188,9 +191,13 @@ func (a *allocators) tend() (gotRoom bool) {
 			delete(a.awaited, server)
 		}
 	}
+	forget := time.Since(a.forgot) > forgetRefusals
+	if forget {
+		a.forgot = time.Now()
+	}
 	for _, named := range a.byName {
 		for need := range named.refused {
-			if named.Allocator.HasRoom(need) {
+			if forget || named.Allocator.HasRoom(need) {
 				gotRoom = true
 				delete(named.refused, need)
 			}

@@ -95,10 +95,10 @@ func TestASlotThatWasNotTakenIsFreeAgain(t *testing.T) {
 	}
 }
 
-// BenchmarkReserve is a fleet of eight-slot servers at 70% use. In each step a match reserves a slot,
-// its server's record is written, and a match that is chosen at random ends, which writes another.
+// BenchmarkReserve is a fleet of eight-slot servers at 70% use. In each step some matches, chosen at random,
+// end, and as many reserve a slot. Both include observing the record that they write.
 func BenchmarkReserve(b *testing.B) {
-	const slots = 8
+	const slots, batch = 8, 64
 	for _, servers := range []int{100, 10_000} {
 		b.Run(fmt.Sprint(servers, "_servers"), func(b *testing.B) {
 			r, random := fleet.NewRegistry("self"), rand.New(rand.NewPCG(1, 2))
@@ -129,11 +129,25 @@ func BenchmarkReserve(b *testing.B) {
 			for i := range matches {
 				matches[i] = reserve()
 			}
+			var reserving, ending time.Duration
 			for b.Loop() {
-				ending := random.IntN(len(matches))
-				write(matches[ending], -1)
-				matches[ending] = reserve()
+				for i := range batch {
+					j := i + random.IntN(len(matches)-i)
+					matches[i], matches[j] = matches[j], matches[i]
+				}
+				began := time.Now()
+				for _, server := range matches[:batch] {
+					write(server, -1)
+				}
+				ended := time.Now()
+				for i := range batch {
+					matches[i] = reserve()
+				}
+				reserving, ending = reserving+time.Since(ended), ending+ended.Sub(began)
 			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(reserving)/float64(b.N*batch), "ns/reserve")
+			b.ReportMetric(float64(ending)/float64(b.N*batch), "ns/end")
 		})
 	}
 }

@@ -120,6 +120,13 @@ func (h *Host) Add(name string, labels map[string]string) {
 	h.servers = append(h.servers, s)
 }
 
+// ShareSecret makes the Host accept another's secret, as the regions of one webhook do.
+func (h *Host) ShareSecret(other *Host) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.secret = other.secret
+}
+
 // Break makes the next requests go wrong.
 func (h *Host) Break(fault Fault, requests int) {
 	h.mu.Lock()
