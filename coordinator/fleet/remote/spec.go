@@ -22,55 +22,60 @@ const (
 	AllocatorService = "allocator"
 )
 
-const maxSelectors = 16
+// The limits on a Spec.
+const (
+	MaxAttempts    = 10
+	MaxConcurrency = 10_000
+	maxSelectors   = 16
+)
 
 // Spec is one entry of the configuration's `allocators`. It names the files that hold secrets, and holds none.
 type Spec struct {
 	// Exactly one of Agones and Webhook is set.
-	Agones  *AgonesSpec  `json:"agones,omitempty"  yaml:"agones,omitempty"`
-	Webhook *WebhookSpec `json:"webhook,omitempty" yaml:"webhook,omitempty"`
+	Agones  *AgonesSpec  `yaml:"agones,omitempty"`
+	Webhook *WebhookSpec `yaml:"webhook,omitempty"`
 	// Regions says whom to ask in each region. The allocator has no room in any other.
-	Regions map[string]Endpoint `json:"regions" yaml:"regions"`
+	Regions map[string]Endpoint `yaml:"regions"`
 
 	// RequestTimeout limits one request. The default is 5 s.
-	RequestTimeout time.Duration `json:"request_timeout,omitempty" yaml:"request_timeout,omitempty"`
+	RequestTimeout time.Duration `yaml:"request_timeout,omitempty"`
 	// Attempts is how often a request that fails is sent. The default is 3.
-	Attempts int `json:"attempts,omitempty" yaml:"attempts,omitempty"`
+	Attempts int `yaml:"attempts,omitempty"`
 	// Concurrency is how many matches may wait for this allocator on one coordinator. The default is 256.
-	Concurrency int `json:"concurrency,omitempty" yaml:"concurrency,omitempty"`
+	Concurrency int `yaml:"concurrency,omitempty"`
 }
 
 // AgonesSpec says which GameServers to allocate.
 type AgonesSpec struct {
 	// API is KubernetesAPI or AllocatorService.
-	API string `json:"api" yaml:"api"`
+	API string `yaml:"api"`
 	// Namespace is "default" if empty.
-	Namespace string `json:"namespace,omitempty" yaml:"namespace,omitempty"`
+	Namespace string `yaml:"namespace,omitempty"`
 	// Selectors are sets of labels, in order of preference.
-	Selectors []map[string]string `json:"selectors" yaml:"selectors"`
+	Selectors []map[string]string `yaml:"selectors"`
 	// ModeLabel and BuildLabel, if set, are labels that must equal the match's mode and build.
-	ModeLabel  string `json:"mode_label,omitempty"  yaml:"mode_label,omitempty"`
-	BuildLabel string `json:"build_label,omitempty" yaml:"build_label,omitempty"`
+	ModeLabel  string `yaml:"mode_label,omitempty"`
+	BuildLabel string `yaml:"build_label,omitempty"`
 }
 
 // WebhookSpec says how to sign requests to a webhook.
 type WebhookSpec struct {
 	// SecretFile holds the signing key.
-	SecretFile string `json:"secret_file" yaml:"secret_file"`
+	SecretFile string `yaml:"secret_file"`
 	// AllowHTTP permits plain HTTP off loopback, where replies can be forged.
-	AllowHTTP bool `json:"allow_http,omitempty" yaml:"allow_http,omitempty"`
+	AllowHTTP bool `yaml:"allow_http,omitempty"`
 }
 
 // Endpoint is whom to ask in one region. Its files are inside the coordinators' Secrets.
 type Endpoint struct {
-	URL string `json:"url" yaml:"url"`
+	URL string `yaml:"url"`
 	// CAFile replaces the system's root certificates.
-	CAFile string `json:"ca_file,omitempty" yaml:"ca_file,omitempty"`
+	CAFile string `yaml:"ca_file,omitempty"`
 	// CertFile and KeyFile are a client certificate.
-	CertFile string `json:"cert_file,omitempty" yaml:"cert_file,omitempty"`
-	KeyFile  string `json:"key_file,omitempty"  yaml:"key_file,omitempty"`
+	CertFile string `yaml:"cert_file,omitempty"`
+	KeyFile  string `yaml:"key_file,omitempty"`
 	// TokenFile holds a bearer token, for the Kubernetes API.
-	TokenFile string `json:"token_file,omitempty" yaml:"token_file,omitempty"`
+	TokenFile string `yaml:"token_file,omitempty"`
 }
 
 // Check reports the first mistake, starting with the field's path. It reads no file.
@@ -82,10 +87,10 @@ func (s Spec) Check() error {
 		return errors.New("regions: give an endpoint for at least one")
 	case s.RequestTimeout != 0 && (s.RequestTimeout < 10*time.Millisecond || s.RequestTimeout > 5*time.Minute):
 		return fmt.Errorf("request_timeout: must be between 10ms and 5m, not %s", s.RequestTimeout)
-	case s.Attempts < 0 || s.Attempts > 10:
-		return fmt.Errorf("attempts: must be between 1 and 10, not %d", s.Attempts)
-	case s.Concurrency < 0 || s.Concurrency > 10000:
-		return fmt.Errorf("concurrency: must be between 1 and 10000, not %d", s.Concurrency)
+	case s.Attempts < 0 || s.Attempts > MaxAttempts:
+		return fmt.Errorf("attempts: must be between 1 and %d, not %d", MaxAttempts, s.Attempts)
+	case s.Concurrency < 0 || s.Concurrency > MaxConcurrency:
+		return fmt.Errorf("concurrency: must be between 1 and %d, not %d", MaxConcurrency, s.Concurrency)
 	case s.Webhook != nil && s.Webhook.SecretFile == "":
 		return errors.New("webhook.secret_file: must not be empty")
 	}
