@@ -78,7 +78,7 @@ func (s *Step) fill(p *Proposal) error {
 	s.openSeats(p.ID, m, parties, hold)
 	s.rosterChanged(p.ID, m)
 	s.reschedule(m.Server, p.ID)
-	s.logMatch(musterv1.HistoryKind_HISTORY_KIND_MATCH_FILLED, p.ID, m).Match = roster(p.ID, m, parties, hold)
+	s.logRoster(musterv1.HistoryKind_HISTORY_KIND_MATCH_FILLED, p.ID, m, parties, hold)
 	return nil
 }
 

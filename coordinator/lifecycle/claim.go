@@ -154,7 +154,8 @@ func (s *Step) place(id string, m *storev1.Match, serverID string) {
 	server.Holds = append(server.Holds, hold)
 	hold.Due = s.openSeats(id, m, m.Parties, hold)
 	if !isMove(m) {
-		s.logMatch(musterv1.HistoryKind_HISTORY_KIND_MATCH_MADE, id, m).Match = roster(id, m, m.Parties, hold)
+		claimedAt := s.ticket(ticketKey(m.Parties[0])).GetLeftAt()
+		s.logRoster(musterv1.HistoryKind_HISTORY_KIND_MATCH_MADE, id, m, m.Parties, hold).WaitSeconds = float64(s.Now-claimedAt) / 1000
 	}
 }
 

@@ -27,6 +27,21 @@ func (s *Step) logMatch(kind musterv1.HistoryKind, id string, m *storev1.Match) 
 	return s.log(&musterv1.HistoryEvent{Kind: kind, Mode: m.GetMode(), MatchId: id, Server: m.GetServer(), Reason: m.GetReason()})
 }
 
+func (s *Step) logRoster(kind musterv1.HistoryKind, id string, m *storev1.Match, parties []*storev1.Party, hold *storev1.Hold) *musterv1.HistoryEvent {
+	event := s.logMatch(kind, id, m)
+	event.Match = roster(id, m, parties, hold)
+	for _, party := range parties {
+		if party.Trace == "" {
+			continue
+		}
+		if event.PartyTraces == nil {
+			event.PartyTraces = map[int32]string{}
+		}
+		event.PartyTraces[party.Number] = party.Trace
+	}
+	return event
+}
+
 func (s *Step) logSeat(kind musterv1.HistoryKind, id string, m *storev1.Match, party *storev1.Party, seat *storev1.Seat) *musterv1.HistoryEvent {
 	event := s.logMatch(kind, id, m)
 	event.PlayerId, event.TicketId, event.Lobby, event.Reason, event.Trace = seat.Player.Id, party.Ticket, party.Source, seat.Reason, party.Trace

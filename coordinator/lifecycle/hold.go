@@ -27,6 +27,14 @@ func (s *Step) setHold(server, id string, state storev1.HoldState) {
 	}
 }
 
+// freeSeat gives a lobby or hall back the room of a player who will not come.
+func (s *Step) freeSeat(server, id string) {
+	if hold := holdOf(s.editServer(server), id); hold != nil {
+		hold.Seats--
+		s.hintServer(server)
+	}
+}
+
 func (s *Step) dropHold(serverID, id string) {
 	if holdOf(s.server(serverID), id) != nil {
 		server := s.editServer(serverID)

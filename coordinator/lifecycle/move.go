@@ -201,6 +201,19 @@ func (s *Step) requeue(id string, from *storev1.Match, leaving *storev1.Party) *
 	return req
 }
 
+// takeUpWait gives a party that is back from an aborted match its new ticket, unless a player has another.
+func (s *Step) takeUpWait(server string, party *storev1.Party) {
+	key := record.TicketKey(server, party.Requeue.TicketId)
+	if s.ticket(key) != nil || s.Enqueue(server, party.Requeue, "", nil) != nil {
+		return
+	}
+	t := s.editTicket(key)
+	// The configuration may have changed since it accepted the request.
+	t.Config, t.Reason, t.Unspent = 0, musterv1.Reason_REASON_MATCH_ABORTED, t.Deadline-s.Now
+	s.returnTo(key, t)
+	party.HandedOver = key.ID
+}
+
 // Room is how many more players a lobby or hall can be sent.
 func Room(server *storev1.Server, beat *wirev1.Beat) int {
 	if !Open(server) || server.Private || !(Lobby | Hall).Has(server.Role) {

@@ -84,9 +84,6 @@ func admission(id string, m *storev1.Match, party *storev1.Party, seat *storev1.
 			}
 		}
 	}
-	if fateOf(party) == allArrived {
-		a.Requeue = party.Requeue
-	}
 	return a
 }
 
@@ -130,7 +127,9 @@ func (s *Step) revoke(id string, m *storev1.Match, reason musterv1.Reason, detai
 		for _, seat := range party.Seats {
 			if chosen(party, seat) {
 				seat.State, seat.Reason, seat.Settled, changed = revoked, reason, s.Now, true
-				if m.Server != "" && !isMove(m) {
+				if isMove(m) {
+					s.freeSeat(m.Server, id)
+				} else if m.Server != "" {
 					s.logSeat(musterv1.HistoryKind_HISTORY_KIND_PLAYER_MISSED, id, m, party, seat)
 				}
 			}
@@ -147,6 +146,9 @@ func (s *Step) revoke(id string, m *storev1.Match, reason musterv1.Reason, detai
 // out of a match, so a party that arrives in part cannot be queued again.
 func (s *Step) settleParty(id string, m *storev1.Match, party *storev1.Party, detail string) {
 	if party.Ticket == "" {
+		if party.Requeue != nil && fateOf(party) == allArrived {
+			s.takeUpWait(m.Server, party)
+		}
 		return
 	}
 	key := ticketKey(party)

@@ -174,9 +174,12 @@ func ServerView(r record.Reader, id string, now int64) *wirev1.ServerView {
 	if view.Announcement = server.GetAnnouncement().CloneVT(); view.Announcement != nil {
 		view.Announcement.InSeconds = float64(max(0, server.RestartAt-now)) / 1000
 	}
-	if server.GetRole() == wirev1.Role_ROLE_ARENA {
-		for _, hold := range server.Holds {
+	view.Arriving = map[string]int32{}
+	for _, hold := range server.GetHolds() {
+		if server.Role == wirev1.Role_ROLE_ARENA {
 			view.MatchIds = append(view.MatchIds, hold.Match)
+		} else {
+			view.Arriving[hold.Match] = hold.Seats
 		}
 	}
 	for _, request := range server.GetLockRequests() {

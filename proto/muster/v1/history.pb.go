@@ -139,13 +139,15 @@ type HistoryEvent struct {
 	Server      string      `protobuf:"bytes,9,opt,name=server,proto3" json:"server,omitempty"`
 	Reason      Reason      `protobuf:"varint,10,opt,name=reason,proto3,enum=muster.v1.Reason" json:"reason,omitempty"`
 	TicketState TicketState `protobuf:"varint,11,opt,name=ticket_state,json=ticketState,proto3,enum=muster.v1.TicketState" json:"ticket_state,omitempty"`
-	// How long the ticket had waited.
+	// How long the ticket had waited. For MATCH_MADE, how long the match waited to be accepted and to get its server.
 	WaitSeconds float64          `protobuf:"fixed64,12,opt,name=wait_seconds,json=waitSeconds,proto3" json:"wait_seconds,omitempty"`
 	Request     *EnqueueRequest  `protobuf:"bytes,13,opt,name=request,proto3" json:"request,omitempty"`
 	Match       *Match           `protobuf:"bytes,14,opt,name=match,proto3" json:"match,omitempty"`
 	Result      *structpb.Struct `protobuf:"bytes,15,opt,name=result,proto3" json:"result,omitempty"`
 	// The ticket's W3C traceparent, if it is traced.
-	Trace         string `protobuf:"bytes,16,opt,name=trace,proto3" json:"trace,omitempty"`
+	Trace string `protobuf:"bytes,16,opt,name=trace,proto3" json:"trace,omitempty"`
+	// With match: the traceparents of its traced tickets, by party number.
+	PartyTraces   map[int32]string `protobuf:"bytes,17,rep,name=party_traces,json=partyTraces,proto3" json:"party_traces,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -292,11 +294,18 @@ func (x *HistoryEvent) GetTrace() string {
 	return ""
 }
 
+func (x *HistoryEvent) GetPartyTraces() map[int32]string {
+	if x != nil {
+		return x.PartyTraces
+	}
+	return nil
+}
+
 var File_muster_v1_history_proto protoreflect.FileDescriptor
 
 const file_muster_v1_history_proto_rawDesc = "" +
 	"\n" +
-	"\x17muster/v1/history.proto\x12\tmuster.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15muster/v1/match.proto\x1a\x16muster/v1/ticket.proto\"\xbe\x04\n" +
+	"\x17muster/v1/history.proto\x12\tmuster.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15muster/v1/match.proto\x1a\x16muster/v1/ticket.proto\"\xcb\x05\n" +
 	"\fHistoryEvent\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12*\n" +
@@ -314,7 +323,11 @@ const file_muster_v1_history_proto_rawDesc = "" +
 	"\arequest\x18\r \x01(\v2\x19.muster.v1.EnqueueRequestR\arequest\x12&\n" +
 	"\x05match\x18\x0e \x01(\v2\x10.muster.v1.MatchR\x05match\x12/\n" +
 	"\x06result\x18\x0f \x01(\v2\x17.google.protobuf.StructR\x06result\x12\x14\n" +
-	"\x05trace\x18\x10 \x01(\tR\x05trace*\xed\x03\n" +
+	"\x05trace\x18\x10 \x01(\tR\x05trace\x12K\n" +
+	"\fparty_traces\x18\x11 \x03(\v2(.muster.v1.HistoryEvent.PartyTracesEntryR\vpartyTraces\x1a>\n" +
+	"\x10PartyTracesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*\xed\x03\n" +
 	"\vHistoryKind\x12\x1c\n" +
 	"\x18HISTORY_KIND_UNSPECIFIED\x10\x00\x12\x1e\n" +
 	"\x1aHISTORY_KIND_TICKET_QUEUED\x10\x01\x12 \n" +
@@ -346,30 +359,32 @@ func file_muster_v1_history_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_history_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_history_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_muster_v1_history_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_muster_v1_history_proto_goTypes = []any{
 	(HistoryKind)(0),              // 0: muster.v1.HistoryKind
 	(*HistoryEvent)(nil),          // 1: muster.v1.HistoryEvent
-	(*timestamppb.Timestamp)(nil), // 2: google.protobuf.Timestamp
-	(Reason)(0),                   // 3: muster.v1.Reason
-	(TicketState)(0),              // 4: muster.v1.TicketState
-	(*EnqueueRequest)(nil),        // 5: muster.v1.EnqueueRequest
-	(*Match)(nil),                 // 6: muster.v1.Match
-	(*structpb.Struct)(nil),       // 7: google.protobuf.Struct
+	nil,                           // 2: muster.v1.HistoryEvent.PartyTracesEntry
+	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
+	(Reason)(0),                   // 4: muster.v1.Reason
+	(TicketState)(0),              // 5: muster.v1.TicketState
+	(*EnqueueRequest)(nil),        // 6: muster.v1.EnqueueRequest
+	(*Match)(nil),                 // 7: muster.v1.Match
+	(*structpb.Struct)(nil),       // 8: google.protobuf.Struct
 }
 var file_muster_v1_history_proto_depIdxs = []int32{
-	2, // 0: muster.v1.HistoryEvent.time:type_name -> google.protobuf.Timestamp
+	3, // 0: muster.v1.HistoryEvent.time:type_name -> google.protobuf.Timestamp
 	0, // 1: muster.v1.HistoryEvent.kind:type_name -> muster.v1.HistoryKind
-	3, // 2: muster.v1.HistoryEvent.reason:type_name -> muster.v1.Reason
-	4, // 3: muster.v1.HistoryEvent.ticket_state:type_name -> muster.v1.TicketState
-	5, // 4: muster.v1.HistoryEvent.request:type_name -> muster.v1.EnqueueRequest
-	6, // 5: muster.v1.HistoryEvent.match:type_name -> muster.v1.Match
-	7, // 6: muster.v1.HistoryEvent.result:type_name -> google.protobuf.Struct
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	4, // 2: muster.v1.HistoryEvent.reason:type_name -> muster.v1.Reason
+	5, // 3: muster.v1.HistoryEvent.ticket_state:type_name -> muster.v1.TicketState
+	6, // 4: muster.v1.HistoryEvent.request:type_name -> muster.v1.EnqueueRequest
+	7, // 5: muster.v1.HistoryEvent.match:type_name -> muster.v1.Match
+	8, // 6: muster.v1.HistoryEvent.result:type_name -> google.protobuf.Struct
+	2, // 7: muster.v1.HistoryEvent.party_traces:type_name -> muster.v1.HistoryEvent.PartyTracesEntry
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_history_proto_init() }
@@ -385,7 +400,7 @@ func file_muster_v1_history_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_history_proto_rawDesc), len(file_muster_v1_history_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   1,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

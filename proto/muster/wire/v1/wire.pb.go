@@ -1307,7 +1307,9 @@ type ServerView struct {
 	Announcement   *v1.Announcement `protobuf:"bytes,4,opt,name=announcement,proto3" json:"announcement,omitempty"`
 	AnnouncementId int64            `protobuf:"varint,5,opt,name=announcement_id,json=announcementId,proto3" json:"announcement_id,omitempty"`
 	// Players whose session lock this server holds, and another is waiting for.
-	LocksWanted   []string `protobuf:"bytes,6,rep,name=locks_wanted,json=locksWanted,proto3" json:"locks_wanted,omitempty"`
+	LocksWanted []string `protobuf:"bytes,6,rep,name=locks_wanted,json=locksWanted,proto3" json:"locks_wanted,omitempty"`
+	// In a lobby or hall: how many players have arrived or are still expected on each recent route, by its id.
+	Arriving      map[string]int32 `protobuf:"bytes,7,rep,name=arriving,proto3" json:"arriving,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1380,6 +1382,13 @@ func (x *ServerView) GetAnnouncementId() int64 {
 func (x *ServerView) GetLocksWanted() []string {
 	if x != nil {
 		return x.LocksWanted
+	}
+	return nil
+}
+
+func (x *ServerView) GetArriving() map[string]int32 {
+	if x != nil {
+		return x.Arriving
 	}
 	return nil
 }
@@ -1865,6 +1874,7 @@ type Admission struct {
 	// In a lobby, once a whole party is back from an aborted match: enqueue this, and it gets its old waiting time.
 	Requeue *v1.EnqueueRequest `protobuf:"bytes,4,opt,name=requeue,proto3" json:"requeue,omitempty"`
 	// In a lobby or hall, once a ticket's players are all here: the ticket, now this server's and returned.
+	// For a whole party that is back from an aborted match it is a new one, with the old waiting time.
 	Ticket *TicketView `protobuf:"bytes,5,opt,name=ticket,proto3" json:"ticket,omitempty"`
 	// In a hall: the build that the closing server asked for, to be passed on in the next Move.
 	Build string `protobuf:"bytes,6,opt,name=build,proto3" json:"build,omitempty"`
@@ -2736,7 +2746,7 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"\x05Leave\x12\x1b\n" +
 	"\tgame_lost\x18\x01 \x01(\bR\bgameLost\"\f\n" +
 	"\n" +
-	"LookServer\"\xe2\x01\n" +
+	"LookServer\"\xe5\x02\n" +
 	"\n" +
 	"ServerView\x12\x1b\n" +
 	"\tmatch_ids\x18\x01 \x03(\tR\bmatchIds\x12\x18\n" +
@@ -2744,7 +2754,11 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"\x05drain\x18\x03 \x01(\bR\x05drain\x12;\n" +
 	"\fannouncement\x18\x04 \x01(\v2\x17.muster.v1.AnnouncementR\fannouncement\x12'\n" +
 	"\x0fannouncement_id\x18\x05 \x01(\x03R\x0eannouncementId\x12!\n" +
-	"\flocks_wanted\x18\x06 \x03(\tR\vlocksWanted\"P\n" +
+	"\flocks_wanted\x18\x06 \x03(\tR\vlocksWanted\x12D\n" +
+	"\barriving\x18\a \x03(\v2(.muster.wire.v1.ServerView.ArrivingEntryR\barriving\x1a;\n" +
+	"\rArrivingEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"P\n" +
 	"\x06Cancel\x12\x1b\n" +
 	"\tticket_id\x18\x01 \x01(\tR\bticketId\x12)\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x11.muster.v1.ReasonR\x06reason\"S\n" +
@@ -2879,7 +2893,7 @@ func file_muster_wire_v1_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_wire_v1_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_muster_wire_v1_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_muster_wire_v1_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_muster_wire_v1_wire_proto_goTypes = []any{
 	(Fault)(0),                     // 0: muster.wire.v1.Fault
 	(Role)(0),                      // 1: muster.wire.v1.Role
@@ -2914,23 +2928,24 @@ var file_muster_wire_v1_wire_proto_goTypes = []any{
 	(*Backfill)(nil),               // 30: muster.wire.v1.Backfill
 	(*Rejoin)(nil),                 // 31: muster.wire.v1.Rejoin
 	nil,                            // 32: muster.wire.v1.Beat.AdmittedEntry
-	(*v1.EnqueueRequest)(nil),      // 33: muster.v1.EnqueueRequest
-	(*v1.GetQueuesRequest)(nil),    // 34: muster.v1.GetQueuesRequest
-	(*v1.AdmitRequest)(nil),        // 35: muster.v1.AdmitRequest
-	(*v1.StartMatchRequest)(nil),   // 36: muster.v1.StartMatchRequest
-	(*v1.AbortMatchRequest)(nil),   // 37: muster.v1.AbortMatchRequest
-	(*v1.EndMatchRequest)(nil),     // 38: muster.v1.EndMatchRequest
-	(*v1.ReleaseMatchRequest)(nil), // 39: muster.v1.ReleaseMatchRequest
-	(*v1.GetQueuesResponse)(nil),   // 40: muster.v1.GetQueuesResponse
-	(*v1.Announcement)(nil),        // 41: muster.v1.Announcement
-	(v1.Reason)(0),                 // 42: muster.v1.Reason
-	(*v1.Ticket)(nil),              // 43: muster.v1.Ticket
-	(*v1.Traveller)(nil),           // 44: muster.v1.Traveller
-	(*v1.AdmitResponse)(nil),       // 45: muster.v1.AdmitResponse
-	(v1.MatchState)(0),             // 46: muster.v1.MatchState
-	(*v1.SeatRevoked)(nil),         // 47: muster.v1.SeatRevoked
-	(*v1.Match)(nil),               // 48: muster.v1.Match
-	(*v1.Party)(nil),               // 49: muster.v1.Party
+	nil,                            // 33: muster.wire.v1.ServerView.ArrivingEntry
+	(*v1.EnqueueRequest)(nil),      // 34: muster.v1.EnqueueRequest
+	(*v1.GetQueuesRequest)(nil),    // 35: muster.v1.GetQueuesRequest
+	(*v1.AdmitRequest)(nil),        // 36: muster.v1.AdmitRequest
+	(*v1.StartMatchRequest)(nil),   // 37: muster.v1.StartMatchRequest
+	(*v1.AbortMatchRequest)(nil),   // 38: muster.v1.AbortMatchRequest
+	(*v1.EndMatchRequest)(nil),     // 39: muster.v1.EndMatchRequest
+	(*v1.ReleaseMatchRequest)(nil), // 40: muster.v1.ReleaseMatchRequest
+	(*v1.GetQueuesResponse)(nil),   // 41: muster.v1.GetQueuesResponse
+	(*v1.Announcement)(nil),        // 42: muster.v1.Announcement
+	(v1.Reason)(0),                 // 43: muster.v1.Reason
+	(*v1.Ticket)(nil),              // 44: muster.v1.Ticket
+	(*v1.Traveller)(nil),           // 45: muster.v1.Traveller
+	(*v1.AdmitResponse)(nil),       // 46: muster.v1.AdmitResponse
+	(v1.MatchState)(0),             // 47: muster.v1.MatchState
+	(*v1.SeatRevoked)(nil),         // 48: muster.v1.SeatRevoked
+	(*v1.Match)(nil),               // 49: muster.v1.Match
+	(*v1.Party)(nil),               // 50: muster.v1.Party
 }
 var file_muster_wire_v1_wire_proto_depIdxs = []int32{
 	5,  // 0: muster.wire.v1.Call.ops:type_name -> muster.wire.v1.Op
@@ -2939,19 +2954,19 @@ var file_muster_wire_v1_wire_proto_depIdxs = []int32{
 	10, // 3: muster.wire.v1.Op.register:type_name -> muster.wire.v1.Register
 	11, // 4: muster.wire.v1.Op.leave:type_name -> muster.wire.v1.Leave
 	12, // 5: muster.wire.v1.Op.look_server:type_name -> muster.wire.v1.LookServer
-	33, // 6: muster.wire.v1.Op.enqueue:type_name -> muster.v1.EnqueueRequest
+	34, // 6: muster.wire.v1.Op.enqueue:type_name -> muster.v1.EnqueueRequest
 	14, // 7: muster.wire.v1.Op.cancel:type_name -> muster.wire.v1.Cancel
 	15, // 8: muster.wire.v1.Op.resume:type_name -> muster.wire.v1.Resume
 	16, // 9: muster.wire.v1.Op.look_ticket:type_name -> muster.wire.v1.LookTicket
 	20, // 10: muster.wire.v1.Op.travel:type_name -> muster.wire.v1.Travel
 	17, // 11: muster.wire.v1.Op.list_tickets:type_name -> muster.wire.v1.ListTickets
-	34, // 12: muster.wire.v1.Op.get_queues:type_name -> muster.v1.GetQueuesRequest
-	35, // 13: muster.wire.v1.Op.admit:type_name -> muster.v1.AdmitRequest
+	35, // 12: muster.wire.v1.Op.get_queues:type_name -> muster.v1.GetQueuesRequest
+	36, // 13: muster.wire.v1.Op.admit:type_name -> muster.v1.AdmitRequest
 	22, // 14: muster.wire.v1.Op.look_match:type_name -> muster.wire.v1.LookMatch
-	36, // 15: muster.wire.v1.Op.start_match:type_name -> muster.v1.StartMatchRequest
-	37, // 16: muster.wire.v1.Op.abort_match:type_name -> muster.v1.AbortMatchRequest
-	38, // 17: muster.wire.v1.Op.end_match:type_name -> muster.v1.EndMatchRequest
-	39, // 18: muster.wire.v1.Op.release_match:type_name -> muster.v1.ReleaseMatchRequest
+	37, // 15: muster.wire.v1.Op.start_match:type_name -> muster.v1.StartMatchRequest
+	38, // 16: muster.wire.v1.Op.abort_match:type_name -> muster.v1.AbortMatchRequest
+	39, // 17: muster.wire.v1.Op.end_match:type_name -> muster.v1.EndMatchRequest
+	40, // 18: muster.wire.v1.Op.release_match:type_name -> muster.v1.ReleaseMatchRequest
 	24, // 19: muster.wire.v1.Op.move:type_name -> muster.wire.v1.Move
 	25, // 20: muster.wire.v1.Op.dropped:type_name -> muster.wire.v1.Dropped
 	26, // 21: muster.wire.v1.Op.lock:type_name -> muster.wire.v1.Lock
@@ -2965,33 +2980,34 @@ var file_muster_wire_v1_wire_proto_depIdxs = []int32{
 	13, // 29: muster.wire.v1.Result.server:type_name -> muster.wire.v1.ServerView
 	21, // 30: muster.wire.v1.Result.admission:type_name -> muster.wire.v1.Admission
 	19, // 31: muster.wire.v1.Result.route:type_name -> muster.wire.v1.Route
-	40, // 32: muster.wire.v1.Result.queues:type_name -> muster.v1.GetQueuesResponse
+	41, // 32: muster.wire.v1.Result.queues:type_name -> muster.v1.GetQueuesResponse
 	27, // 33: muster.wire.v1.Result.lock:type_name -> muster.wire.v1.LockView
 	0,  // 34: muster.wire.v1.Error.fault:type_name -> muster.wire.v1.Fault
 	32, // 35: muster.wire.v1.Beat.admitted:type_name -> muster.wire.v1.Beat.AdmittedEntry
 	1,  // 36: muster.wire.v1.Register.role:type_name -> muster.wire.v1.Role
-	41, // 37: muster.wire.v1.ServerView.announcement:type_name -> muster.v1.Announcement
-	42, // 38: muster.wire.v1.Cancel.reason:type_name -> muster.v1.Reason
-	2,  // 39: muster.wire.v1.LookTicket.freshness:type_name -> muster.wire.v1.Freshness
-	43, // 40: muster.wire.v1.TicketView.ticket:type_name -> muster.v1.Ticket
-	19, // 41: muster.wire.v1.TicketView.route:type_name -> muster.wire.v1.Route
-	44, // 42: muster.wire.v1.Route.players:type_name -> muster.v1.Traveller
-	42, // 43: muster.wire.v1.Travel.failure:type_name -> muster.v1.Reason
-	45, // 44: muster.wire.v1.Admission.response:type_name -> muster.v1.AdmitResponse
-	33, // 45: muster.wire.v1.Admission.requeue:type_name -> muster.v1.EnqueueRequest
-	18, // 46: muster.wire.v1.Admission.ticket:type_name -> muster.wire.v1.TicketView
-	2,  // 47: muster.wire.v1.LookMatch.freshness:type_name -> muster.wire.v1.Freshness
-	46, // 48: muster.wire.v1.MatchView.state:type_name -> muster.v1.MatchState
-	42, // 49: muster.wire.v1.MatchView.reason:type_name -> muster.v1.Reason
-	47, // 50: muster.wire.v1.MatchView.revoked:type_name -> muster.v1.SeatRevoked
-	48, // 51: muster.wire.v1.MatchView.roster:type_name -> muster.v1.Match
-	49, // 52: muster.wire.v1.Move.parties:type_name -> muster.v1.Party
-	42, // 53: muster.wire.v1.Dropped.reason:type_name -> muster.v1.Reason
-	54, // [54:54] is the sub-list for method output_type
-	54, // [54:54] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	42, // 37: muster.wire.v1.ServerView.announcement:type_name -> muster.v1.Announcement
+	33, // 38: muster.wire.v1.ServerView.arriving:type_name -> muster.wire.v1.ServerView.ArrivingEntry
+	43, // 39: muster.wire.v1.Cancel.reason:type_name -> muster.v1.Reason
+	2,  // 40: muster.wire.v1.LookTicket.freshness:type_name -> muster.wire.v1.Freshness
+	44, // 41: muster.wire.v1.TicketView.ticket:type_name -> muster.v1.Ticket
+	19, // 42: muster.wire.v1.TicketView.route:type_name -> muster.wire.v1.Route
+	45, // 43: muster.wire.v1.Route.players:type_name -> muster.v1.Traveller
+	43, // 44: muster.wire.v1.Travel.failure:type_name -> muster.v1.Reason
+	46, // 45: muster.wire.v1.Admission.response:type_name -> muster.v1.AdmitResponse
+	34, // 46: muster.wire.v1.Admission.requeue:type_name -> muster.v1.EnqueueRequest
+	18, // 47: muster.wire.v1.Admission.ticket:type_name -> muster.wire.v1.TicketView
+	2,  // 48: muster.wire.v1.LookMatch.freshness:type_name -> muster.wire.v1.Freshness
+	47, // 49: muster.wire.v1.MatchView.state:type_name -> muster.v1.MatchState
+	43, // 50: muster.wire.v1.MatchView.reason:type_name -> muster.v1.Reason
+	48, // 51: muster.wire.v1.MatchView.revoked:type_name -> muster.v1.SeatRevoked
+	49, // 52: muster.wire.v1.MatchView.roster:type_name -> muster.v1.Match
+	50, // 53: muster.wire.v1.Move.parties:type_name -> muster.v1.Party
+	43, // 54: muster.wire.v1.Dropped.reason:type_name -> muster.v1.Reason
+	55, // [55:55] is the sub-list for method output_type
+	55, // [55:55] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_muster_wire_v1_wire_proto_init() }
@@ -3030,7 +3046,7 @@ func file_muster_wire_v1_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_wire_v1_wire_proto_rawDesc), len(file_muster_wire_v1_wire_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   30,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
