@@ -145,7 +145,7 @@ func (h *hall) Rejoined() {
 	}
 }
 
-// Recover has nothing to take up: a game that outlives its agent has each guest admitted again.
+// Recover takes up nothing: only an Admit makes a guest.
 func (*hall) Recover(_ *wirev1.ServerView, done func()) { done() }
 
 func (*hall) Outstanding() []*musterv1.Event { return nil }

@@ -359,7 +359,7 @@ func (c *Core) depart() error {
 	s := &c.closing
 	c.lock()
 	failure, finished := c.stopErr, s.phase == closed
-	polling := c.session.polls > 0 || c.Now.Sub(c.session.polledAt) < pollGap
+	polling := c.session.polls > 0 || c.Now.Sub(c.session.polledAt) < silenceLimit
 	silent, terminated := s.gameSilent, !s.terminatedAt.IsZero()
 	c.unlock()
 	if failure != nil {

@@ -166,7 +166,7 @@ func (c *Core) unlock() {
 	}
 	c.syncSession()
 	c.Tracker.SetOutage(c.Now, c.Link.Down())
-	for c.stepTracker(); c.evacuate() || c.stepClose(); {
+	for c.stepTracker(); c.stepClose() || c.evacuate(); {
 		c.stepTracker()
 	}
 	packets := c.Link.Flush(c.Now, c.outbox)

@@ -3,12 +3,16 @@ package agent_test
 import (
 	"cmp"
 	"context"
+	"io"
+	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"connectrpc.com/connect"
+	"github.com/nats-io/nats.go"
 
 	"github.com/mustermm/muster/coordinator"
 	"github.com/mustermm/muster/internal/clustertest"
@@ -33,22 +37,82 @@ type fleet struct {
 	*clustertest.Cluster
 	t      *testing.T
 	worker clustertest.Worker
+	log    *logBook
 }
 
 func withFleet(t *testing.T, test func(*testing.T, *fleet)) {
 	t.Helper()
+	withModes(t, modes, test)
+}
+
+func withModes(t *testing.T, config string, test func(*testing.T, *fleet)) {
+	t.Helper()
 	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
-		test(t, &fleet{c, t, c.Coordinator(coordinator.Options{Config: []byte(modes)})})
+		test(t, &fleet{c, t, c.Coordinator(coordinator.Options{Config: []byte(config)}), &logBook{}})
 	})
+}
+
+// logBook keeps the agents' warnings.
+type logBook struct {
+	mu    sync.Mutex
+	lines []string
+}
+
+func (b *logBook) Write(line []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.lines = append(b.lines, string(line))
+	return len(line), nil
+}
+
+func (f *fleet) agentLog() *slog.Logger {
+	return slog.New(slog.NewTextHandler(io.MultiWriter(f.log, f.t.Output()), &slog.HandlerOptions{Level: slog.LevelWarn}))
+}
+
+// warned checks every warning so far.
+func (f *fleet) warned(want ...string) {
+	f.t.Helper()
+	f.log.mu.Lock()
+	defer f.log.mu.Unlock()
+	if !slices.EqualFunc(f.log.lines, want, strings.Contains) {
+		f.t.Fatalf("want the warnings %q, got %q", want, f.log.lines)
+	}
 }
 
 // common is the part of the API that both agents have.
 type common interface {
 	clustertest.Service
+	Stop()
+	Stats() lobbyagent.Stats
 	Poll(context.Context, *musterv1.PollRequest) (*musterv1.PollResponse, error)
 	Admit(context.Context, *musterv1.AdmitRequest) (*musterv1.AdmitResponse, error)
 	ReportPresence(context.Context, *musterv1.ReportPresenceRequest) (*musterv1.ReportPresenceResponse, error)
 	ReportTeleport(context.Context, *musterv1.ReportTeleportRequest) (*musterv1.ReportTeleportResponse, error)
+	Close(context.Context, *musterv1.CloseRequest) (*musterv1.CloseResponse, error)
+	Stopped(context.Context, *musterv1.StoppedRequest) (*musterv1.StoppedResponse, error)
+	Migrate(context.Context, *musterv1.MigrateRequest) (*musterv1.MigrateResponse, error)
+	Announce(context.Context, *musterv1.AnnounceRequest) (*musterv1.AnnounceResponse, error)
+	AcquireSession(context.Context, *musterv1.AcquireSessionRequest) (*musterv1.AcquireSessionResponse, error)
+	ReleaseSession(context.Context, *musterv1.ReleaseSessionRequest) (*musterv1.ReleaseSessionResponse, error)
+}
+
+// watched shows when an agent's Run has returned.
+type watched struct {
+	common
+	exited chan error
+}
+
+func (w watched) Run(ctx context.Context) error {
+	err := w.common.Run(ctx)
+	w.exited <- err
+	return err
+}
+
+func (f *fleet) game(nc *nats.Conn, api common) *game {
+	w := watched{api, make(chan error, 1)}
+	g := &game{Process: f.Start(nc, w), t: f.t, api: api, exited: w.exited}
+	f.t.Cleanup(api.Stop)
+	return g
 }
 
 // game polls only when a test waits for an event.
@@ -56,6 +120,7 @@ type game struct {
 	*clustertest.Process
 	t      *testing.T
 	api    common
+	exited <-chan error
 	cursor string
 	unread []*musterv1.Event
 }
@@ -78,19 +143,19 @@ func must[T any](value T, err error) T {
 }
 
 func (f *fleet) lobby(opts lobbyagent.Options) lobby {
-	opts.ID, opts.Logger, opts.GameTimeout = cmp.Or(opts.ID, "lobby"), f.Logger(), cmp.Or(opts.GameTimeout, time.Hour)
+	opts.ID, opts.Logger, opts.GameTimeout = cmp.Or(opts.ID, "lobby"), f.agentLog(), cmp.Or(opts.GameTimeout, time.Hour)
 	opts.Address = opts.ID + ":7777"
 	nc := f.Connect()
 	agent := must(lobbyagent.New(nc, opts))
-	return lobby{&game{Process: f.Start(nc, agent), t: f.t, api: agent}, agent}
+	return lobby{f.game(nc, agent), agent}
 }
 
 func (f *fleet) arena(opts transitagent.Options) arena {
-	opts.ID, opts.Logger, opts.GameTimeout = cmp.Or(opts.ID, "arena"), f.Logger(), cmp.Or(opts.GameTimeout, time.Hour)
+	opts.ID, opts.Logger, opts.GameTimeout = cmp.Or(opts.ID, "arena"), f.agentLog(), cmp.Or(opts.GameTimeout, time.Hour)
 	opts.Address = opts.ID + ":7777"
 	nc := f.Connect()
 	agent := must(transitagent.New(nc, opts))
-	a := arena{&game{Process: f.Start(nc, agent), t: f.t, api: agent}, agent}
+	a := arena{f.game(nc, agent), agent}
 	a.poll(0)
 	return a
 }
@@ -240,9 +305,14 @@ func wantCode(t *testing.T, err error, code connect.Code, mention string) {
 // bothWays runs a test with notifications, and with every one of them lost.
 func bothWays(t *testing.T, test func(*testing.T, *fleet)) {
 	t.Helper()
-	t.Run("hinted", func(t *testing.T) { withFleet(t, test) })
+	bothWaysWith(t, modes, test)
+}
+
+func bothWaysWith(t *testing.T, config string, test func(*testing.T, *fleet)) {
+	t.Helper()
+	t.Run("hinted", func(t *testing.T) { withModes(t, config, test) })
 	t.Run("unhinted", func(t *testing.T) {
-		withFleet(t, func(t *testing.T, f *fleet) {
+		withModes(t, config, func(t *testing.T, f *fleet) {
 			f.DropHints()
 			test(t, f)
 		})

@@ -267,6 +267,7 @@ func (c *Core) sawServer(answer link.Answer) {
 	}
 	c.session.version = server.Version
 	c.role.Server(server, answer.Coordinator)
+	c.exodus.arriving = server.Arriving
 	if server.Drain {
 		c.close(musterv1.CloseReason_CLOSE_REASON_DRAIN, nil, "")
 	}

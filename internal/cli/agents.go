@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"os/signal"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -28,18 +29,55 @@ type agentFlags struct {
 	TeleportTimeout  time.Duration `help:"How long all of those attempts may take (default: 30s)."`
 	OrderTimeout     time.Duration `help:"How long the game has to begin one order (default: 10s)."`
 
+	Shutdown shutdownFlags `embed:"" group:"Soft shutdown"`
+
 	NATS        string    `name:"nats" default:"nats://${nats}" group:"NATS" help:"The NATS server, or several with commas between them."`
 	Credentials natsFlags `embed:"" prefix:"nats-" group:"NATS"`
 }
 
+// shutdownFlags converts to the agents' Shutdown.
+type shutdownFlags struct {
+	Disabled     bool          `name:"no-migration" help:"Move nobody and exit at once on a close, for local development."`
+	NoDirectHop  bool          `help:"Send players through a transit hall even when a public server has room."`
+	NextBuild    string        `help:"The build that players must land on (default: the cluster's target, else any)."`
+	Grace        time.Duration `help:"How long the server has left after SIGTERM (default: 30s)."`
+	MoveDeadline time.Duration `help:"The part of the grace in which teleports may start (default: five sixths)."`
+	LeadTime     time.Duration `help:"Migrate this long before an announced restart (default: leave it to the game)."`
+}
+
 type agent interface {
 	service
+	Stop()
 	Handler() (path string, handler http.Handler)
 }
 
 func (p *process) addAgent(name string, a agent, l *listener) {
 	l.api.Handle(a.Handler())
 	p.addService(name, a)
+}
+
+// sidecar is an agent that has a process to itself.
+type sidecar struct {
+	agent
+	exit func()
+}
+
+// Run ends the process when the server has closed. A second signal does not wait for that.
+func (s sidecar) Run(ctx context.Context) error {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, stopSignals...)
+	defer close(signals)
+	defer signal.Stop(signals)
+	go func() {
+		<-signals
+		<-signals
+		s.Stop()
+	}()
+	err := s.agent.Run(ctx)
+	if err == nil {
+		s.exit()
+	}
+	return err
 }
 
 func (f *agentFlags) run(log *slog.Logger, role, address string, build func(nc *nats.Conn, id string) (agent, error)) error {
@@ -68,13 +106,16 @@ func (f *agentFlags) run(log *slog.Logger, role, address string, build func(nc *
 	if err != nil {
 		return err
 	}
-	p.addAgent(role+"-agent", a, l)
-	return p.run(context.Background(), func() { log.Info("ready", "server", id) })
+	ctx, exit := context.WithCancel(context.Background())
+	defer exit()
+	p.addAgent(role+"-agent", sidecar{a, exit}, l)
+	return p.run(ctx, func() { log.Info("ready", "server", id) })
 }
 
 type lobbyAgentCmd struct {
 	Listen   string     `default:"${lobby}" help:"Where the game calls this sidecar."`
 	Capacity int        `help:"How many players the lobby holds (default: 100)."`
+	Private  bool       `help:"The lobby belongs to its players, so send nobody to it."`
 	Agent    agentFlags `embed:""`
 }
 
@@ -83,16 +124,24 @@ func (c *lobbyAgentCmd) Run(log *slog.Logger) error {
 	return f.run(log, "lobby", c.Listen, func(nc *nats.Conn, id string) (agent, error) {
 		return lobbyagent.New(nc, lobbyagent.Options{
 			ID: id, Address: f.Address, Region: f.Region, Build: f.Build, Capacity: c.Capacity, Logger: log,
+			Private: c.Private, Shutdown: lobbyagent.Shutdown(f.Shutdown),
 			GameTimeout: f.GameTimeout, TeleportAttempts: f.TeleportAttempts, TeleportTimeout: f.TeleportTimeout, OrderTimeout: f.OrderTimeout,
 		})
 	})
 }
 
 type transitAgentCmd struct {
-	Listen string     `default:"${transit}" help:"Where the game calls this sidecar."`
-	Slots  int        `help:"How many matches the server holds at once (default: 1)."`
-	Modes  []string   `help:"The modes that it hosts (default: all)."`
-	Agent  agentFlags `embed:""`
+	Listen   string   `default:"${transit}" help:"Where the game calls this sidecar."`
+	Slots    int      `help:"How many matches the server holds at once (default: 1)."`
+	Modes    []string `help:"The modes that it hosts (default: all)."`
+	OnDemand bool     `help:"Use this arena only once an external allocator has named it."`
+
+	Hall        bool          `group:"Transit hall" help:"Be a transit hall, which holds players between a closing server and a new one."`
+	Capacity    int           `group:"Transit hall" help:"How many players the hall holds (default: 1000)."`
+	BounceGrace time.Duration `group:"Transit hall" help:"How long a player stays before being sent on (default: 2s)."`
+	TransitWait time.Duration `group:"Transit hall" help:"How long a player waits for room before a kick (default: 5m)."`
+
+	Agent agentFlags `embed:""`
 }
 
 func (c *transitAgentCmd) Run(log *slog.Logger) error {
@@ -100,6 +149,8 @@ func (c *transitAgentCmd) Run(log *slog.Logger) error {
 	return f.run(log, "transit", c.Listen, func(nc *nats.Conn, id string) (agent, error) {
 		return transitagent.New(nc, transitagent.Options{
 			ID: id, Address: f.Address, Region: f.Region, Build: f.Build, Slots: c.Slots, Modes: c.Modes, Logger: log,
+			OnDemand: c.OnDemand, Shutdown: transitagent.Shutdown(f.Shutdown),
+			Hall: c.Hall, Capacity: c.Capacity, BounceGrace: c.BounceGrace, TransitWait: c.TransitWait,
 			GameTimeout: f.GameTimeout, TeleportAttempts: f.TeleportAttempts, TeleportTimeout: f.TeleportTimeout, OrderTimeout: f.OrderTimeout,
 		})
 	})
