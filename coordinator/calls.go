@@ -15,7 +15,9 @@ import (
 
 const (
 	// maxCallWait is how long an op may wait for its round. By then its agent has sent it again.
-	maxCallWait = 3 * time.Second
+	maxCallWait = 2 * time.Second
+	// busyLag is the wait for a round at which new tickets are refused, so that the rest is answered in time.
+	busyLag = maxCallWait / 2
 	// Ops under way beyond which new tickets are refused, and beyond which anything is.
 	busyAt, overloadedAt = 20_000, 100_000
 )
@@ -90,6 +92,7 @@ func (c *Coordinator) onCall(msg *nats.Msg) {
 	if err == nil {
 		crowded, err = c.pending.add(server, len(request.Ops))
 	}
+	crowded = crowded || c.lag.Load() > int64(busyLag)
 	if err != nil {
 		c.publish(msg.Reply, &wirev1.Reply{Now: now.UnixMilli(), Coordinator: c.opts.ID, Error: wire.EncodeError(err)})
 		return

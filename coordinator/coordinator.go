@@ -86,7 +86,9 @@ type Coordinator struct {
 	inbox   *inbox
 	pending pendingOps
 	// report is what the loop last said of itself, for the goroutines beside it.
-	report                    atomic.Pointer[report]
+	report atomic.Pointer[report]
+	// lag is how long the oldest op of the latest round had waited for it.
+	lag                       atomic.Int64
 	storeFull                 atomic.Bool
 	streams                   atomic.Pointer[[]*musterv1.StreamStatus]
 	counter                   tally.Counter

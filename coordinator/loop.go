@@ -99,6 +99,7 @@ func (l *loop) run(ctx context.Context) {
 // A ticket that is matched on arrival is thus written once, already assigned, and needs no queue message.
 func (l *loop) round(ctx context.Context) error {
 	group := l.inbox.takeRound()
+	l.lag.Store(int64(longestWait(group)))
 	l.limitArrivals(group)
 	rest, err := l.committer.Send(ctx, group, func(ran []*store.Txn, drafts record.Reader) []*store.Txn {
 		for _, txn := range ran {
@@ -117,6 +118,16 @@ func (l *loop) round(ctx context.Context) error {
 	}
 	l.flush()
 	return err
+}
+
+func longestWait(group []*store.Txn) (longest time.Duration) {
+	now := time.Now()
+	for _, txn := range group {
+		if call := txn.Work.(*job).call; call != nil {
+			longest = max(longest, now.Sub(call.received))
+		}
+	}
+	return longest
 }
 
 // finish carries out the effects of a committed job, and completes it.

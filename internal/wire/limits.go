@@ -29,6 +29,7 @@ const (
 	BeatInterval = 2 * time.Second
 	// MaxAnnouncementAhead is how early a restart can be announced.
 	MaxAnnouncementAhead = 30 * 24 * time.Hour
-	// MaxCallAge is how far a Call's time may be from the cluster's. It is well below the life of a record.
-	MaxCallAge = 20 * time.Second
+	// MaxCallAge is how far a Call's time may be from the cluster's. By then its agent has sent it again,
+	// and a coordinator that worked through such calls would never catch up.
+	MaxCallAge = 2500 * time.Millisecond
 )
