@@ -75,6 +75,7 @@ func (l *loop) takeShard(s shard.Shard) *heldShard {
 		},
 	}
 	l.background.Go(func() {
+		defer l.giveBack(s)
 		for try := 1; ; try++ {
 			err := l.store.Queue.Consume(ctx, intake)
 			if !sleep(ctx, min(time.Duration(try)*100*time.Millisecond, time.Second)) {
@@ -86,6 +87,15 @@ func (l *loop) takeShard(s shard.Shard) *heldShard {
 		}
 	})
 	return held
+}
+
+// giveBack has a shard's tickets delivered again once this coordinator has stopped consuming it. The next
+// holder may have begun already, and what came here meanwhile would be invisible for a whole ack wait.
+func (l *loop) giveBack(s shard.Shard) {
+	// A coordinator that is stopping keeps its leases until it has stopped.
+	for try := 0; try < 10 && l.ctx.Err() == nil && l.store.Queue.Reset(l.ctx, s) != nil; try++ {
+		sleep(l.ctx, 500*time.Millisecond)
+	}
 }
 
 // dropShards lets go of shards and their tickets, which stay in the queue for the next holder.

@@ -143,6 +143,21 @@ func (q *Queue) Consume(ctx context.Context, in Intake) error {
 	}
 }
 
+// Reset has every ticket in a shard delivered again, if the shard still exists.
+func (q *Queue) Reset(ctx context.Context, s shard.Shard) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	// Only this tells a consumer that is gone from one that has no leader.
+	_, err := q.stream.Consumer(ctx, s.Name())
+	if errors.Is(err, jetstream.ErrConsumerNotFound) {
+		return nil
+	}
+	if err == nil {
+		_, err = q.stream.ResetConsumer(ctx, s.Name())
+	}
+	return err
+}
+
 func (q *Queue) consumer(ctx context.Context, in Intake) (jetstream.Consumer, error) {
 	settings := jetstream.ConsumerConfig{
 		Durable: in.Shard.Name(), FilterSubjects: filters(in.Shard),

@@ -29,6 +29,8 @@ const (
 	BeatInterval = 2 * time.Second
 	// MaxAnnouncementAhead is how early a restart can be announced.
 	MaxAnnouncementAhead = 30 * 24 * time.Hour
+	// MaxCallLife is well beyond the time in which a call that got no answer can still take effect.
+	MaxCallLife = 20 * time.Second
 	// MaxCallAge is how far a Call's time may be from the cluster's. By then its agent has sent it again,
 	// and a coordinator that worked through such calls would never catch up.
 	MaxCallAge = 2500 * time.Millisecond
