@@ -1,204 +1,298 @@
-// Package match forms matches from waiting tickets. It is pure: time is an argument and it does no I/O.
 package match
 
 import (
-	"math"
-	"slices"
 	"time"
 
-	"google.golang.org/protobuf/types/known/structpb"
-
-	"github.com/mustermm/muster/internal/wire"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
-// Team is one side of a match.
-type Team struct {
-	Name string
-	Size int
+// Limits on one call of Next or Expired.
+const (
+	stepsPerCall  = 100_000 // no new search starts after this many steps
+	alarmsPerCall = 4096
+)
+
+// Pool holds the waiting tickets of one mode, over all regions. It is not safe for concurrent use.
+//
+// Nothing ever scans it. A ticket is searched around when it arrives, and then sleeps until something
+// could change for it: a limit widens, a match that it holds out against falls due, a server appears,
+// or its time is nearly up. Meanwhile the searches of other tickets can pick it.
+type Pool struct {
+	mode    *Mode
+	hasRoom func(region, build string) bool
+
+	tickets, players int
+	serial           uint32
+	groups           map[groupKey]*group
+	sweepAt          int // the number of groups at which the empty ones are dropped
+
+	// Every ticket is in one of these three.
+	ready  ordered[int64] // to be searched around, by turn
+	asleep ordered[int64] // by alarm
+	lapsed ordered[int64] // expired and not yet handed out
+
+	lines       map[place]*line
+	moving      []*line // lines that may have room
+	roomChanged bool
+	parked      int // tickets in at least one line
+
+	now      int64 // the latest time seen
+	patience patience
+	search   search
 }
 
-// Mode is the rules of one game mode.
-type Mode struct {
-	Regions []string
-	Teams   []Team
-	Spread  float64
+// standing is a pool's notes on a ticket.
+type standing struct {
+	serial uint32
+	lanes  uint8 // it is in the lanes of this many of its regions
+	// deep counts the deep searches that it has had.
+	deep   uint8
+	queue  *ordered[int64] // the pool's ready, asleep or lapsed; nil outside a pool
+	alarm  int64           // its key there
+	parked uint64          // a bit for each of its regions where it is in line
+	group  *group
+	// verdict is why it found no match in the end.
+	verdict *musterv1.Waiting
 }
 
-// Rule is a studio's own rule.
-type Rule interface {
-	Judge(m *Match) (cost float64, ok bool)
-}
-
-// Ticket is a party that waits for a match.
-type Ticket struct {
-	ID    string
-	Owner any
-
-	since, expires time.Time
-	rating         float64
-	players        int
-	region, build  string
-}
-
-// Match is a set of tickets, placed in teams.
-type Match struct {
-	Region, Build   string
-	Entries         []Entry
-	Attributes      map[string]*structpb.Value
-	Spread, TeamGap float64
-}
-
-// Entry is a ticket's place in a match.
-type Entry struct {
-	Ticket *Ticket
-	Team   string
-	Roles  []string
-}
-
-// Expiry is a ticket whose time ran out.
+// Expiry is a ticket whose time ran out, and what held it back.
 type Expiry struct {
 	Ticket *Ticket
 	Why    *musterv1.Waiting
 }
 
-// NewTicket checks a request against the mode.
-func (m *Mode) NewTicket(id string, req *musterv1.EnqueueRequest, since, expires time.Time) (*Ticket, error) {
-	t := &Ticket{ID: id, since: since, expires: expires, players: len(req.Players), region: m.Regions[0], build: req.Build}
-	if !slices.ContainsFunc(m.Teams, func(team Team) bool { return team.Size >= t.players }) {
-		return nil, wire.Invalid("players", "a party of %d is larger than any team", t.players)
-	}
-	if req.Region != "" {
-		if !slices.Contains(m.Regions, req.Region) {
-			return nil, wire.Invalid("region", "%q is not a region", req.Region)
-		}
-		t.region = req.Region
-	}
-	for _, p := range req.Players {
-		t.rating += p.Rating / float64(t.players)
-	}
-	return t, nil
-}
-
-// Since is when the ticket began to wait.
-func (t *Ticket) Since() time.Time { return t.since }
-
-// Expires is when the ticket's time runs out.
-func (t *Ticket) Expires() time.Time { return t.expires }
-
-// Rating is the party's rating.
-func (t *Ticket) Rating() float64 { return t.rating }
-
-// Players is the party's size.
-func (t *Ticket) Players() int { return t.players }
-
-// Region is the ticket's best region.
-func (t *Ticket) Region() string { return t.region }
-
-// Reach gives the ratings and regions that t could be matched with now.
-func (m *Mode) Reach(t *Ticket, _ time.Time) (low, high float64, regions []string) {
-	return t.rating - m.Spread, t.rating + m.Spread, []string{t.region}
-}
-
-// Pool holds the waiting tickets of one mode.
-type Pool struct {
-	mode    *Mode
-	hasRoom func(region, build string) bool
-	waiting []*Ticket
-}
-
-// NewPool makes an empty pool.
+// NewPool makes an empty pool. hasRoom says whether a server could be reserved now; its answers must not
+// change during a call on the pool.
 func NewPool(m *Mode, hasRoom func(region, build string) bool) *Pool {
-	return &Pool{mode: m, hasRoom: hasRoom}
+	p := &Pool{mode: m, hasRoom: hasRoom, groups: map[groupKey]*group{}, lines: map[place]*line{}}
+	p.patience = newPatience(m)
+	p.search = newSearch(m, &p.patience)
+	return p
 }
 
-// Add takes an arrival.
-func (p *Pool) Add(t *Ticket, _ time.Time) { p.waiting = append(p.waiting, t) }
+// Size counts what waits.
+func (p *Pool) Size() (tickets, players int) { return p.tickets, p.players }
 
-// Restore takes back a ticket of a match that fell through.
-func (p *Pool) Restore(t *Ticket, _ time.Time) { p.waiting = slices.Insert(p.waiting, 0, t) }
-
-// Remove takes a ticket out, if it is there.
-func (p *Pool) Remove(t *Ticket) {
-	if i := slices.Index(p.waiting, t); i >= 0 {
-		p.waiting = slices.Delete(p.waiting, i, i+1)
+// Add takes an arrival. One that has already waited, as after a takeover, says nothing of the rate of
+// arrivals and is not counted towards it.
+func (p *Pool) Add(t *Ticket, now time.Time) {
+	const fresh = 2 * time.Second
+	if !p.insert(t, now) || t.wait(p.now) > fresh {
+		return
+	}
+	for i := range int(t.lanes) {
+		t.lane(i).traffic.record(t, p.now, p.patience.horizon)
+	}
+	if t.lanes > 0 {
+		p.patience.observe(&t.lane(0).traffic, p.now)
 	}
 }
 
-// Next gives the next match to make now, and removes its tickets.
-func (p *Pool) Next(time.Time) (Match, bool) {
-	for i, first := range p.waiting {
-		if !p.hasRoom(first.region, first.build) {
-			continue
+// Restore takes back a ticket of a match that fell through. It keeps its turn and is tried again.
+func (p *Pool) Restore(t *Ticket, now time.Time) {
+	if p.insert(t, now) {
+		p.patience.leave(-1, p.tickets)
+	}
+}
+
+func (p *Pool) insert(t *Ticket, now time.Time) bool {
+	if t.queue != nil {
+		return false
+	}
+	p.setTime(now)
+	p.serial++
+	t.standing = standing{serial: p.serial, group: p.groupOf(t)}
+	t.group.players += t.Players()
+	p.tickets++
+	p.players += t.Players()
+	p.rouse(t)
+	return true
+}
+
+// Remove takes a ticket out, if it is in the pool.
+func (p *Pool) Remove(t *Ticket) {
+	if !p.holds(t) {
+		return
+	}
+	t.queue.delete(t.alarm, t)
+	p.withdraw(t)
+	t.queue, t.group = nil, nil
+	p.tickets--
+	p.players -= t.Players()
+	p.patience.leave(1, p.tickets)
+}
+
+func (p *Pool) holds(t *Ticket) bool {
+	return t.queue == &p.ready || t.queue == &p.asleep || t.queue == &p.lapsed
+}
+
+// withdraw hides t from every search.
+func (p *Pool) withdraw(t *Ticket) {
+	if t.group == nil {
+		return
+	}
+	p.unpark(t, t.parked)
+	t.leaveLanes()
+	t.group.players -= t.Players()
+	t.group = nil
+}
+
+func (t *Ticket) moveTo(queue *ordered[int64], alarm int64) {
+	if t.queue != nil {
+		t.queue.delete(t.alarm, t)
+	}
+	t.queue, t.alarm = queue, alarm
+	queue.insert(alarm, t)
+}
+
+// rouse makes t ready for a search, or lapsed if it is too late for one.
+func (p *Pool) rouse(t *Ticket) {
+	if p.now >= t.expires {
+		if t.parked != 0 {
+			t.verdict = p.noRoom(t, t.parked)
+		} else if t.verdict == nil && t.group != nil { // it missed its last call
+			t.enterLanes(t.lastCall())
+			t.verdict = p.diagnose(t, t.lastCall())
 		}
-		m := Match{Region: first.region, Build: first.build}
-		seated, full := make([]int, len(p.mode.Teams)), 0
-		low, high := math.Inf(1), math.Inf(-1)
-		for _, t := range p.waiting[i:] {
-			if t.region != m.Region || t.build != m.Build || max(high, t.rating)-min(low, t.rating) > p.mode.Spread {
-				continue
+		p.withdraw(t)
+		t.moveTo(&p.lapsed, 0)
+		return
+	}
+	t.enterLanes(p.now)
+	t.moveTo(&p.ready, 0)
+}
+
+func (p *Pool) setTime(now time.Time) {
+	at := now.UnixNano()
+	if at > p.now {
+		// A wait for a server is not the matcher's to shorten.
+		p.patience.accrue(p.tickets-p.parked, time.Duration(at-p.now))
+	}
+	p.now = at
+}
+
+func (p *Pool) ringAlarms(now time.Time) {
+	p.setTime(now)
+	for end := p.search.steps + stepsPerCall; p.search.steps < end; p.search.steps += stepsPerCall / alarmsPerCall {
+		first := p.asleep.first()
+		if first == nil || first.key > p.now {
+			return
+		}
+		p.rouse(first.ticket)
+	}
+}
+
+// Next gives the next match to make now, and removes its tickets. Its work is bounded: if it gives
+// nothing with work left, Wake says to call again at once.
+func (p *Pool) Next(now time.Time) (Match, bool) {
+	p.ringAlarms(now)
+	for end := p.search.steps + stepsPerCall; p.search.steps < end; p.search.steps += 10 {
+		t := p.nextInTurn()
+		switch {
+		case t == nil:
+			return Match{}, false
+		case p.now >= t.expires:
+			p.rouse(t)
+		case p.try(t):
+			m := p.search.match()
+			for _, e := range m.Entries {
+				e.Ticket.noteWait(p.now)
+				p.Remove(e.Ticket)
 			}
-			for k, team := range p.mode.Teams {
-				if seated[k]+t.players > team.Size {
-					continue
-				}
-				low, high = min(low, t.rating), max(high, t.rating)
-				m.Entries = append(m.Entries, Entry{Ticket: t, Team: team.Name})
-				if seated[k] += t.players; seated[k] == team.Size {
-					full++
-				}
-				break
-			}
-			if full == len(seated) {
-				for _, e := range m.Entries {
-					p.Remove(e.Ticket)
-				}
-				m.Spread = high - low
-				return m, true
-			}
+			return m, true
 		}
 	}
 	return Match{}, false
 }
 
-// Expired removes and returns tickets whose time has run out.
-func (p *Pool) Expired(now time.Time, most int) (gone []Expiry) {
-	for _, t := range p.waiting {
-		if len(gone) < most && !now.Before(t.expires) {
-			gone = append(gone, Expiry{t, p.Explain(t, now)})
+// try searches around t. If there is no match to make now, it puts t to sleep.
+func (p *Pool) try(t *Ticket) bool {
+	s, open, effort := &p.search, p.openRegions(t), t.effort(p.now)
+	p.unpark(t, open)
+	if s.run(t, p.now, open, effort, wantDue) {
+		return true
+	}
+	due := s.due
+	for i := range int(t.lanes) {
+		if bit := uint64(1) << i; (open|t.parked)&bit == 0 && s.run(t, p.now, bit, effort, wantAny) {
+			// All of them get in line, so that the match has the turn of its oldest.
+			for _, member := range s.best.tickets {
+				p.park(member, member.pingIndex(t.pings[i].region))
+			}
 		}
 	}
-	for _, e := range gone {
-		p.Remove(e.Ticket)
+	if p.now >= t.lastCall() && t.parked == 0 {
+		t.verdict = p.diagnose(t, p.now)
+	}
+	t.moveTo(&p.asleep, p.nextAlarm(t, due, open))
+	return false
+}
+
+// openRegions has a bit for each of t's lanes whose region has room.
+func (p *Pool) openRegions(t *Ticket) (open uint64) {
+	for i := range int(t.lanes) {
+		if p.roomAt(t.place(i)) {
+			open |= 1 << i
+		}
+	}
+	return open
+}
+
+// deepAfter is the wait at which a ticket has its next deep search: 1 s, 4 s, 16 s and so on.
+func (t *Ticket) deepAfter() time.Duration { return time.Second << (2 * min(t.deep, 12)) }
+
+func (t *Ticket) effort(now int64) *effort {
+	if now >= t.lastCall() {
+		return &lastEffort
+	}
+	chosen := &usualEffort
+	for ; t.deep < 12 && t.wait(now) >= t.deepAfter(); t.deep++ {
+		chosen = &deepEffort
+	}
+	return chosen
+}
+
+// nextAlarm is when to search around t again. due is when a match that it holds out against falls due.
+func (p *Pool) nextAlarm(t *Ticket, due int64, open uint64) int64 {
+	alarm := t.expires
+	if open == 0 && t.parked == 1<<len(t.pings)-1 {
+		return alarm // only a server can help
+	}
+	alarm = min(alarm, t.since+int64(p.mode.nextWidening(t.wait(p.now))))
+	if p.now < t.lastCall() {
+		alarm = min(alarm, t.lastCall(), t.since+int64(t.deepAfter()))
+	}
+	if due != never {
+		// The estimates behind due drift, so it is not trusted for long. All the tickets of a large match
+		// see it coming; the newest keep a close watch, and the others need not.
+		target := p.mode.TargetWait
+		pause := max(target/200, t.wait(p.now)/32*time.Duration(p.mode.maxPlayers-2))
+		alarm = min(alarm, max(due, p.now+int64(pause)), p.now+int64(target))
+	}
+	return max(alarm, p.now+1)
+}
+
+// Expired removes and returns up to most tickets whose time has run out. A caller that follows Wake has
+// given each of them a last search, a second before the end.
+func (p *Pool) Expired(now time.Time, most int) []Expiry {
+	p.ringAlarms(now)
+	var gone []Expiry
+	for len(gone) < most && p.lapsed.len > 0 {
+		t := p.lapsed.first().ticket
+		gone = append(gone, Expiry{t, t.verdict})
+		p.Remove(t)
 	}
 	return gone
 }
 
-// Wake is when Next or Expired could next give something without an arrival.
-func (p *Pool) Wake() (at time.Time, ok bool) {
-	for _, t := range p.waiting {
-		if !ok || t.expires.Before(at) {
-			at, ok = t.expires, true
-		}
+// Wake is when Next or Expired could next give something without an arrival. With work left, it is the
+// time of the last call.
+func (p *Pool) Wake() (time.Time, bool) {
+	if p.ready.len > 0 || p.lapsed.len > 0 || p.roomChanged || len(p.moving) > 0 {
+		return time.Unix(0, p.now), true
 	}
-	return at, ok
-}
-
-// RoomChanged says that capacity has appeared. Call Next after it.
-func (p *Pool) RoomChanged() {}
-
-// Explain says what holds a ticket back.
-func (p *Pool) Explain(t *Ticket, _ time.Time) *musterv1.Waiting {
-	if !p.hasRoom(t.region, t.build) {
-		return &musterv1.Waiting{Cause: musterv1.WaitingFor_WAITING_FOR_CAPACITY, Detail: "no server has room"}
+	if first := p.asleep.first(); first != nil {
+		return time.Unix(0, max(first.key, p.now)), true
 	}
-	return &musterv1.Waiting{Cause: musterv1.WaitingFor_WAITING_FOR_PLAYERS, Detail: "too few players are in range"}
-}
-
-// Size counts what waits.
-func (p *Pool) Size() (tickets, players int) {
-	for _, t := range p.waiting {
-		players += t.players
-	}
-	return len(p.waiting), players
+	return time.Time{}, false
 }

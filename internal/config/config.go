@@ -2,17 +2,19 @@
 package config
 
 import (
-	"cmp"
 	_ "embed"
 	"fmt"
+	"io"
+	"maps"
 	"os"
-	"strconv"
+	"slices"
 	"time"
-
-	"github.com/goccy/go-yaml"
 
 	"github.com/mustermm/muster/coordinator/match"
 )
+
+// MaxBytes is the largest configuration. It travels in one NATS message.
+const MaxBytes = 512 << 10
 
 // Builtin is the configuration that applies when none is given.
 //
@@ -21,60 +23,94 @@ var Builtin []byte
 
 // Config is a checked configuration.
 type Config struct {
+	// Text is what was parsed.
 	Text    []byte
 	Regions []string
 	Modes   map[string]*Mode
 }
 
-// Mode is one game mode.
+// Mode is one game mode. The schema describes each setting.
 type Mode struct {
-	Name                                                                 string
-	Rules                                                                *match.Mode
-	TicketTTL, ArrivalTimeout, LoadTimeout, StartTimeout, ReserveTimeout time.Duration
-	MaxRequeues, MaxTickets                                              int
-	Bands                                                                []int
+	Name  string
+	Rules *match.Mode
+
+	TicketTTL      time.Duration
+	ArrivalTimeout time.Duration
+	LoadTimeout    time.Duration
+	StartTimeout   time.Duration
+	ReserveTimeout time.Duration
+	MaxRequeues    int
+	MaxTickets     int
+	Bands          []int
 }
 
-// Parse reads and checks a configuration.
-func Parse(text []byte) (*Config, error) {
-	var file struct {
-		Regions []string
-		Modes   map[string]struct {
-			Teams          struct{ Count, Size int }
-			TicketTTL      time.Duration `yaml:"ticket_ttl"`
-			ArrivalTimeout time.Duration `yaml:"arrival_timeout"`
-		}
-	}
-	if err := yaml.UnmarshalWithOptions(text, &file, yaml.Strict()); err != nil {
-		return nil, err
-	}
-	c := &Config{Text: text, Regions: file.Regions, Modes: map[string]*Mode{}}
-	if len(c.Regions) == 0 {
-		c.Regions = []string{"default"}
-	}
-	for name, m := range file.Modes {
-		rules := &match.Mode{Regions: c.Regions, Spread: 300}
-		for i := range m.Teams.Count {
-			rules.Teams = append(rules.Teams, match.Team{Name: strconv.Itoa(i + 1), Size: m.Teams.Size})
-		}
-		c.Modes[name] = &Mode{name, rules, cmp.Or(m.TicketTTL, 2*time.Minute), cmp.Or(m.ArrivalTimeout, 45*time.Second),
-			2 * time.Minute, 2 * time.Minute, time.Minute, 2, 500000, []int{1200, 1500, 1800}}
-	}
-	return c, nil
+// Error is a mistake in a configuration.
+type Error struct {
+	File string // set by Load
+	Line int
+	// Path is the setting, such as modes.duel.spread.
+	Path          string
+	Message, Hint string
 }
 
-// Load reads and checks a configuration file.
+func (e *Error) Error() string {
+	text := fmt.Sprintf("line %d: ", e.Line)
+	if e.File != "" {
+		text = e.File + ": " + text
+	}
+	if e.Path != "" {
+		text += e.Path + ": "
+	}
+	return text + e.Message + "\n  hint: " + e.Hint
+}
+
+// Parse reads and checks a configuration. A mistake in it is an *Error.
+func Parse(text []byte) (*Config, error) { return parse("", text) }
+
+// Load is Parse for a file.
 func Load(path string) (*Config, error) {
-	text, err := os.ReadFile(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	c, err := Parse(text)
+	defer func() { _ = file.Close() }()
+	text, err := io.ReadAll(io.LimitReader(file, MaxBytes+1))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, err
 	}
-	return c, nil
+	return parse(path, text)
 }
 
-// Bind supplies the plug-ins that the modes name.
-func (c *Config) Bind(map[string]match.Rule) error { return nil }
+func parse(file string, text []byte) (*Config, error) {
+	root, problem := readTree(text)
+	if problem == nil {
+		problem = conform(root, fileSchema)
+	}
+	if problem == nil {
+		var r reader
+		c := r.config(root)
+		if problem = r.problem; problem == nil {
+			c.Text = text
+			return c, nil
+		}
+	}
+	problem.File = file
+	return nil, problem
+}
+
+// ModeNames lists the modes in alphabetical order.
+func (c *Config) ModeNames() []string { return slices.Sorted(maps.Keys(c.Modes)) }
+
+// Bind supplies the rules that modes name under `custom`, and fails if one is missing. Call it before
+// the modes are used.
+func (c *Config) Bind(plugins map[string]match.Rule) error {
+	for _, name := range c.ModeNames() {
+		named := c.Modes[name].Rules.Plugins
+		for i := range named {
+			if named[i].Rule = plugins[named[i].Name]; named[i].Rule == nil {
+				return fmt.Errorf("mode %q names the custom rule %q, which this program does not supply", name, named[i].Name)
+			}
+		}
+	}
+	return nil
+}
