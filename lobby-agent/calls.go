@@ -2,7 +2,6 @@ package lobbyagent
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/mustermm/muster/internal/agent"
 	"github.com/mustermm/muster/internal/agent/link"
@@ -25,10 +24,8 @@ func (l *lobby) enqueue(req *musterv1.EnqueueRequest, reply *ticketReply) {
 	}
 	t := l.ticket(req.TicketId)
 	t.trace = cmp.Or(t.trace, reply.TraceTicket(req.TicketId, req.Mode))
-	t.enqueue(req, link.OwedOnceSent, reply.Caller(), everyone, func(answer link.Answer) { t.reply(reply, answer) })
+	t.enqueue(req, reply)
 }
-
-func everyone(string) bool { return true }
 
 func (l *lobby) cancel(id string, reply *ticketReply) {
 	t := l.ticket(id)
@@ -80,30 +77,10 @@ func (l *lobby) admit(req *musterv1.AdmitRequest, reply *agent.Reply[*musterv1.A
 }
 
 func (l *lobby) admitted(admission *wirev1.Admission) {
-	route := admission.RouteId
 	if view := admission.Ticket; view.GetTicket() != nil {
 		t := l.ticket(view.Ticket.Id)
 		t.trace = admission.Trace
 		t.apply(view)
 		t.reconcile()
 	}
-	if req := admission.GetRequeue(); req != nil && l.tickets[req.TicketId] == nil {
-		// The answer that admits another of the party may be just behind this one.
-		l.requeue(req, func(member string) bool { return l.Presence.Here(member) || !l.Admissions.Has(route, member) })
-	}
-}
-
-// requeue queues a party that is back from an aborted match. The game has only the ticket's id, so it
-// hears of the outcome as an event.
-func (l *lobby) requeue(req *musterv1.EnqueueRequest, here func(string) bool) {
-	t := l.ticket(req.TicketId)
-	t.announce = true
-	t.enqueue(req, link.Owed, nil, here, func(answer link.Answer) {
-		if answer.Err != nil && t.view == nil {
-			l.tell(&musterv1.Ticket{
-				Id: t.id, Mode: req.Mode, PlayerIds: slices.Clone(t.players), State: musterv1.TicketState_TICKET_STATE_FAILED,
-				Reason: musterv1.Reason_REASON_MATCH_ABORTED, Detail: "not queued again: " + answer.Err.Error(),
-			})
-		}
-	})
 }

@@ -42,7 +42,7 @@ type ticket struct {
 	asked, enqueues, cancels int // ops under way: all of them, and those of two kinds
 
 	owned     bool // the game is owed news of its end
-	announce  bool // and of its beginning
+	incoming  bool // it has come with its players, and has not been resumed
 	inherited bool // it was already assigned when this run first saw it
 	deserted  bool // it has been cancelled for a player who left
 	ended     bool
@@ -88,7 +88,7 @@ func (t *ticket) apply(view *wirev1.TicketView) {
 	}
 	here := t.lobby.Presence.MayBeHere
 	if !t.owned && t.handedOver() {
-		here = t.lobby.Presence.Here // Their Admits will say so.
+		t.incoming, here = true, t.lobby.Presence.Here // Their Admits will say so.
 	}
 	t.owned = true
 	t.watch.Heard(t.lobby.Core, changed, agent.LookInterval)
@@ -98,16 +98,14 @@ func (t *ticket) apply(view *wirev1.TicketView) {
 		if !slices.Equal(t.players, view.Ticket.PlayerIds) {
 			t.hold(view.Ticket.PlayerIds, here)
 		}
-		if t.announce {
-			t.lobby.tell(view.Ticket)
-		}
 	}
 	t.prompt(before)
 }
 
-// handedOver reports whether the ticket has just come from another server.
+// handedOver reports whether a ticket that is new to this lobby came from another server, or from an aborted match.
 func (t *ticket) handedOver() bool {
-	return t.view.Returned && t.view.Ticket.Reason == musterv1.Reason_REASON_MOVED
+	reason := t.view.Ticket.Reason
+	return t.view.Returned && (reason == musterv1.Reason_REASON_MOVED || reason == musterv1.Reason_REASON_MATCH_ABORTED)
 }
 
 // unsure reports whether an Enqueue may be making a ticket that has not been seen.
@@ -200,10 +198,10 @@ func (t *ticket) callOff() {
 
 // resume tells a coordinator, once for each return, whether the lobby still holds the party.
 func (t *ticket) resume() {
-	if t.resumed > t.view.Attempt || t.handedOver() && !t.everyoneHere() && t.lobby.Now.Sub(t.firstAt) < handOverWait {
+	if t.resumed > t.view.Attempt || t.incoming && !t.everyoneHere() && t.lobby.Now.Sub(t.firstAt) < handOverWait {
 		return
 	}
-	t.resumed, t.repostAt = t.view.Attempt+1, time.Time{}
+	t.resumed, t.repostAt, t.incoming = t.view.Attempt+1, time.Time{}, false
 	resume := &wirev1.Resume{TicketId: t.id, Attempt: t.view.Attempt, Held: t.everyoneHere()}
 	if resume.Held {
 		t.lobby.tell(t.view.Ticket)
@@ -256,29 +254,28 @@ func (t *ticket) forget() {
 	delete(t.lobby.tickets, t.id)
 }
 
-func (t *ticket) enqueue(
-	req *musterv1.EnqueueRequest, policy link.Policy, caller *link.Caller, here func(string) bool, then func(link.Answer),
-) {
+func (t *ticket) enqueue(req *musterv1.EnqueueRequest, reply *ticketReply) {
 	if t.view == nil && !t.unsure() { // A repeated request says nothing new about who is here.
 		players := make([]string, len(req.Players))
 		for i, player := range req.Players {
 			players[i] = player.Id
 		}
-		t.hold(players, here)
+		t.hold(players, func(string) bool { return true })
 	}
 	t.owned = true
 	t.enqueues++
-	t.ask(policy, caller, &wirev1.Op{Kind: &wirev1.Op_Enqueue{Enqueue: req}, Trace: t.trace}, func(answer link.Answer) {
+	request := &wirev1.Op{Kind: &wirev1.Op_Enqueue{Enqueue: req}, Trace: t.trace}
+	t.ask(link.OwedOnceSent, reply.Caller(), request, func(answer link.Answer) {
 		t.enqueues--
 		t.posted(answer)
 		if wire.FaultOf(answer.Err) == wirev1.Fault_FAULT_BUSY && (answer.Repeated || t.view != nil || t.unsure()) {
 			// The refusal says nothing of an earlier try. Looks will.
 			if answer.Err = link.ErrUnavailable; answer.Repeated {
-				t.doubtUntil = t.lobby.Now.Add(wire.MaxCallAge)
+				t.doubtUntil = t.lobby.Now.Add(wire.MaxCallLife)
 				t.watch.Suspect(t.lobby.Core)
 			}
 		}
-		then(answer)
+		t.reply(reply, answer)
 	})
 }
 

@@ -85,7 +85,7 @@ func TestAnAbortedMatchGivesAPartyItsWaitBack(t *testing.T) {
 		results := must(l.agent.AdmitBatch(t.Context(), &musterv1.AdmitBatchRequest{Requests: []*musterv1.AdmitRequest{
 			{PlayerId: "ana", AccessCode: ana.code}, {PlayerId: "ben", AccessCode: ben.code},
 		}})).Results
-		if ticket := l.told(results[0].Admitted.GetTicketId(), queued, 0); ticket.WaitSeconds < 39 {
+		if ticket := l.told(results[0].Admitted.GetTicketId(), queued, musterv1.Reason_REASON_MATCH_ABORTED); ticket.WaitSeconds < 39 {
 			t.Fatal(ticket)
 		}
 		l.hears(10 * time.Second)

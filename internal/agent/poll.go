@@ -70,6 +70,7 @@ func (c *Core) poll(ctx context.Context, cursor feed.Cursor, wait time.Duration)
 	c.lock()
 	c.gameAlive()
 	c.session.polls++
+	c.session.polled = true
 	defer func() {
 		c.session.polls--
 		if c.session.polledAt = c.Now; ctx.Err() != nil {

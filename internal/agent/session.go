@@ -39,6 +39,7 @@ type session struct {
 	backoff    time.Duration
 	retryAt    time.Time
 
+	polled   bool      // at least once
 	polls    int       // in progress
 	signAt   time.Time // the game's last sign of life
 	polledAt time.Time // when the last Poll was answered; zero if the game hung up on it

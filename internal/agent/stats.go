@@ -16,6 +16,8 @@ type Stats struct {
 	Sessions int
 	// Draining is true once the server takes no new match or player.
 	Draining bool
+	// Polling is true from the first registration and the game's first Poll, while the game has not fallen silent.
+	Polling bool
 
 	// Orders counts teleport orders.
 	Orders uint64
@@ -36,7 +38,8 @@ func (s Server) Stats() Stats {
 	counts := &c.Tracker.Counts
 	stats := Stats{
 		Population: c.Presence.Population(), Sessions: c.locks.held, Draining: c.Draining(),
-		Orders: counts.Orders, Teleports: maps.Clone(counts.Results),
+		Polling: c.session.joined && c.session.polled && !c.session.gameLost,
+		Orders:  counts.Orders, Teleports: maps.Clone(counts.Results),
 		Migrated: counts.Migrated, Dropped: c.exodus.dropped, Kicked: c.exodus.kicked,
 	}
 	stats.Tickets, stats.Matches = c.role.Live()

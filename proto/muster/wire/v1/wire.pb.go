@@ -1871,8 +1871,6 @@ type Admission struct {
 	RouteId  string                 `protobuf:"bytes,2,opt,name=route_id,json=routeId,proto3" json:"route_id,omitempty"`
 	// In a lobby: everyone in this player's party.
 	Party []string `protobuf:"bytes,3,rep,name=party,proto3" json:"party,omitempty"`
-	// In a lobby, once a whole party is back from an aborted match: enqueue this, and it gets its old waiting time.
-	Requeue *v1.EnqueueRequest `protobuf:"bytes,4,opt,name=requeue,proto3" json:"requeue,omitempty"`
 	// In a lobby or hall, once a ticket's players are all here: the ticket, now this server's and returned.
 	// For a whole party that is back from an aborted match it is a new one, with the old waiting time.
 	Ticket *TicketView `protobuf:"bytes,5,opt,name=ticket,proto3" json:"ticket,omitempty"`
@@ -1931,13 +1929,6 @@ func (x *Admission) GetRouteId() string {
 func (x *Admission) GetParty() []string {
 	if x != nil {
 		return x.Party
-	}
-	return nil
-}
-
-func (x *Admission) GetRequeue() *v1.EnqueueRequest {
-	if x != nil {
-		return x.Requeue
 	}
 	return nil
 }
@@ -2793,12 +2784,11 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"\tticket_id\x18\x02 \x01(\tR\bticketId\x12\x1d\n" +
 	"\n" +
 	"player_ids\x18\x03 \x03(\tR\tplayerIds\x12+\n" +
-	"\afailure\x18\x04 \x01(\x0e2\x11.muster.v1.ReasonR\afailure\"\x87\x02\n" +
+	"\afailure\x18\x04 \x01(\x0e2\x11.muster.v1.ReasonR\afailure\"\xd2\x01\n" +
 	"\tAdmission\x124\n" +
 	"\bresponse\x18\x01 \x01(\v2\x18.muster.v1.AdmitResponseR\bresponse\x12\x19\n" +
 	"\broute_id\x18\x02 \x01(\tR\arouteId\x12\x14\n" +
-	"\x05party\x18\x03 \x03(\tR\x05party\x123\n" +
-	"\arequeue\x18\x04 \x01(\v2\x19.muster.v1.EnqueueRequestR\arequeue\x122\n" +
+	"\x05party\x18\x03 \x03(\tR\x05party\x122\n" +
 	"\x06ticket\x18\x05 \x01(\v2\x1a.muster.wire.v1.TicketViewR\x06ticket\x12\x14\n" +
 	"\x05build\x18\x06 \x01(\tR\x05build\x12\x14\n" +
 	"\x05trace\x18\a \x01(\tR\x05trace\"w\n" +
@@ -2994,20 +2984,19 @@ var file_muster_wire_v1_wire_proto_depIdxs = []int32{
 	45, // 43: muster.wire.v1.Route.players:type_name -> muster.v1.Traveller
 	43, // 44: muster.wire.v1.Travel.failure:type_name -> muster.v1.Reason
 	46, // 45: muster.wire.v1.Admission.response:type_name -> muster.v1.AdmitResponse
-	34, // 46: muster.wire.v1.Admission.requeue:type_name -> muster.v1.EnqueueRequest
-	18, // 47: muster.wire.v1.Admission.ticket:type_name -> muster.wire.v1.TicketView
-	2,  // 48: muster.wire.v1.LookMatch.freshness:type_name -> muster.wire.v1.Freshness
-	47, // 49: muster.wire.v1.MatchView.state:type_name -> muster.v1.MatchState
-	43, // 50: muster.wire.v1.MatchView.reason:type_name -> muster.v1.Reason
-	48, // 51: muster.wire.v1.MatchView.revoked:type_name -> muster.v1.SeatRevoked
-	49, // 52: muster.wire.v1.MatchView.roster:type_name -> muster.v1.Match
-	50, // 53: muster.wire.v1.Move.parties:type_name -> muster.v1.Party
-	43, // 54: muster.wire.v1.Dropped.reason:type_name -> muster.v1.Reason
-	55, // [55:55] is the sub-list for method output_type
-	55, // [55:55] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	18, // 46: muster.wire.v1.Admission.ticket:type_name -> muster.wire.v1.TicketView
+	2,  // 47: muster.wire.v1.LookMatch.freshness:type_name -> muster.wire.v1.Freshness
+	47, // 48: muster.wire.v1.MatchView.state:type_name -> muster.v1.MatchState
+	43, // 49: muster.wire.v1.MatchView.reason:type_name -> muster.v1.Reason
+	48, // 50: muster.wire.v1.MatchView.revoked:type_name -> muster.v1.SeatRevoked
+	49, // 51: muster.wire.v1.MatchView.roster:type_name -> muster.v1.Match
+	50, // 52: muster.wire.v1.Move.parties:type_name -> muster.v1.Party
+	43, // 53: muster.wire.v1.Dropped.reason:type_name -> muster.v1.Reason
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_muster_wire_v1_wire_proto_init() }

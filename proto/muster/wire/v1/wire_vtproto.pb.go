@@ -739,13 +739,6 @@ func (m *Admission) CloneVT() *Admission {
 		copy(tmpContainer, rhs)
 		r.Party = tmpContainer
 	}
-	if rhs := m.Requeue; rhs != nil {
-		if vtpb, ok := interface{}(rhs).(interface{ CloneVT() *v1.EnqueueRequest }); ok {
-			r.Requeue = vtpb.CloneVT()
-		} else {
-			r.Requeue = proto.Clone(rhs).(*v1.EnqueueRequest)
-		}
-	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -2275,13 +2268,6 @@ func (this *Admission) EqualVT(that *Admission) bool {
 		if vx != vy {
 			return false
 		}
-	}
-	if equal, ok := interface{}(this.Requeue).(interface{ EqualVT(*v1.EnqueueRequest) bool }); ok {
-		if !equal.EqualVT(that.Requeue) {
-			return false
-		}
-	} else if !proto.Equal(this.Requeue, that.Requeue) {
-		return false
 	}
 	if !this.Ticket.EqualVT(that.Ticket) {
 		return false
@@ -4476,28 +4462,6 @@ func (m *Admission) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i--
 		dAtA[i] = 0x2a
 	}
-	if m.Requeue != nil {
-		if vtmsg, ok := interface{}(m.Requeue).(interface {
-			MarshalToSizedBufferVT([]byte) (int, error)
-		}); ok {
-			size, err := vtmsg.MarshalToSizedBufferVT(dAtA[:i])
-			if err != nil {
-				return 0, err
-			}
-			i -= size
-			i = protohelpers.EncodeVarint(dAtA, i, uint64(size))
-		} else {
-			encoded, err := proto.Marshal(m.Requeue)
-			if err != nil {
-				return 0, err
-			}
-			i -= len(encoded)
-			copy(dAtA[i:], encoded)
-			i = protohelpers.EncodeVarint(dAtA, i, uint64(len(encoded)))
-		}
-		i--
-		dAtA[i] = 0x22
-	}
 	if len(m.Party) > 0 {
 		for iNdEx := len(m.Party) - 1; iNdEx >= 0; iNdEx-- {
 			i -= len(m.Party[iNdEx])
@@ -6034,16 +5998,6 @@ func (m *Admission) SizeVT() (n int) {
 			l = len(s)
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
-	}
-	if m.Requeue != nil {
-		if size, ok := interface{}(m.Requeue).(interface {
-			SizeVT() int
-		}); ok {
-			l = size.SizeVT()
-		} else {
-			l = proto.Size(m.Requeue)
-		}
-		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
 	if m.Ticket != nil {
 		l = m.Ticket.SizeVT()
@@ -10561,50 +10515,6 @@ func (m *Admission) UnmarshalVT(dAtA []byte) error {
 				return io.ErrUnexpectedEOF
 			}
 			m.Party = append(m.Party, string(dAtA[iNdEx:postIndex]))
-			iNdEx = postIndex
-		case 4:
-			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Requeue", wireType)
-			}
-			var msglen int
-			for shift := uint(0); ; shift += 7 {
-				if shift >= 64 {
-					return protohelpers.ErrIntOverflow
-				}
-				if iNdEx >= l {
-					return io.ErrUnexpectedEOF
-				}
-				b := dAtA[iNdEx]
-				iNdEx++
-				msglen |= int(b&0x7F) << shift
-				if b < 0x80 {
-					break
-				}
-			}
-			if msglen < 0 {
-				return protohelpers.ErrInvalidLength
-			}
-			postIndex := iNdEx + msglen
-			if postIndex < 0 {
-				return protohelpers.ErrInvalidLength
-			}
-			if postIndex > l {
-				return io.ErrUnexpectedEOF
-			}
-			if m.Requeue == nil {
-				m.Requeue = &v1.EnqueueRequest{}
-			}
-			if unmarshal, ok := interface{}(m.Requeue).(interface {
-				UnmarshalVT([]byte) error
-			}); ok {
-				if err := unmarshal.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
-					return err
-				}
-			} else {
-				if err := proto.Unmarshal(dAtA[iNdEx:postIndex], m.Requeue); err != nil {
-					return err
-				}
-			}
 			iNdEx = postIndex
 		case 5:
 			if wireType != 2 {
