@@ -58,9 +58,12 @@ func (p *patience) observe(tr *traffic, now int64) {
 }
 
 // yardstick is the cost that a match may have when its tickets have waited the target. rate is tr's.
-func (p *patience) yardstick(tr *traffic, rate float64, g *tally) float64 {
-	if rate == 0 || tr.players <= float64(g.players) {
-		return math.Inf(1) // nobody else has come lately
+func (p *patience) yardstick(tr *traffic, rate float64, g *tally, now int64) float64 {
+	// A silence in which this many players were expected is no accident.
+	const missed = 30
+	silence := time.Duration(now - tr.last).Seconds()
+	if rate == 0 || tr.players <= float64(g.players) || silence > p.target/2 && rate*silence > missed {
+		return math.Inf(1) // nobody else seems to be coming
 	}
 	tr.refresh()
 	width := max(tr.sparseness((g.low+g.high)/2), g.high-g.low)

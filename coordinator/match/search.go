@@ -369,7 +369,7 @@ func (s *search) heldBack(g *tally, cost float64, yardstick *float64) bool {
 		if s.rate < 0 {
 			s.rate = s.lane.traffic.rate(s.now, s.patience.horizon)
 		}
-		*yardstick = s.patience.yardstick(&s.lane.traffic, s.rate, g)
+		*yardstick = s.patience.yardstick(&s.lane.traffic, s.rate, g, s.now)
 	}
 	due := s.patience.due(s.now, g, cost, *yardstick)
 	if due <= s.now {

@@ -3,7 +3,7 @@ package match
 import "time"
 
 // aim is the share of the target wait that is steered for, so that chance leaves the mean under it.
-const aim = 0.95
+const aim = 0.9
 
 // Limits on the steering. They keep a spell in which the target cannot be met, or costs nothing to meet,
 // from being paid for long afterwards.
@@ -27,7 +27,7 @@ type steering struct {
 }
 
 func newSteering(target time.Duration) steering {
-	return steering{target: target.Seconds(), level: -0.25, memory: minMemory}
+	return steering{target: target.Seconds(), level: -0.18, memory: minMemory}
 }
 
 // leniency is the logarithm of the factor by which to relax the standard for a match.

@@ -15,6 +15,7 @@ type traffic struct {
 	// players counts arrivals, each fading with the time since; it was last brought up to date at updated.
 	players        float64
 	first, updated int64
+	last           int64 // arrival
 
 	recent []float64 // a ring of ratings
 	next   int
@@ -33,6 +34,7 @@ func (tr *traffic) record(t *Ticket, now int64, horizon time.Duration) {
 		tr.first, tr.updated = now, now
 	}
 	tr.fade(now, horizon)
+	tr.last = now
 	tr.players += float64(t.players)
 	if len(tr.recent) < sampleSize {
 		tr.recent = append(tr.recent, t.rating)
