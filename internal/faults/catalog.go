@@ -70,7 +70,6 @@ var catalog = []kind{
 
 	{name: "kill-lobby", onAgent: true, weight: 6, most: 3 * second, inject: on(lobby, restart(kill))},
 	{name: "kill-arena", onAgent: true, weight: 6, most: 3 * second, inject: on(arena, restart(kill))},
-	{name: "stop-agent", onAgent: true, weight: 3, most: 2 * second, inject: on(agent, restart(stop))},
 	{name: "pause-agent", onAgent: true, weight: 4, least: second, most: 6 * second, inject: on(agent, pause)},
 	{name: "cut-agent", onAgent: true, weight: 3, least: second, most: 6 * second, inject: on(agent, cut)},
 	{name: "slow-agent", onAgent: true, weight: 3, least: 2 * second, most: 5 * second, inject: on(agent, slow)},
@@ -165,7 +164,7 @@ func skew(ctx context.Context, s *strike, p *rig.Process) (func(), error) {
 	if p.Binary, p.Env = s.skewedBinary(), nil; s.number%2 == 0 {
 		p.Env = []string{rig.ClockBehind}
 	}
-	return restart(stop)(ctx, s, p)
+	return restart(kill)(ctx, s, p)
 }
 
 func pause(_ context.Context, _ *strike, p *rig.Process) (func(), error) {

@@ -7,6 +7,7 @@
 package faults
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,6 +92,8 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 	s.load.Stop()
 	if ctx.Err() == nil {
 		s.note(s.patiently(ctx, s.load.Inspect))
+	} else {
+		s.note(errors.New("the run was cut short, so what was under way counts as lost or leaked"))
 	}
 	s.report.Took, s.report.Tally, s.report.Marathons = time.Since(began), s.load.Tally(), s.load.Marathons()
 	s.report.Findings, s.report.History = s.load.Judge()
@@ -183,7 +186,7 @@ func (s *suite) play(ctx context.Context, rounds []round) error {
 			})
 		}
 		striking.Wait()
-		if err := errors.Join(errs...); err != nil {
+		if err := cmp.Or(errs...); err != nil {
 			return err
 		}
 	}

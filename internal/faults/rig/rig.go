@@ -97,7 +97,7 @@ func (r *Rig) configPath() string { return filepath.Join(r.opts.Dir, "muster.yam
 
 // Coordinator adds a coordinator, which is yet to be started.
 func (r *Rig) Coordinator(name string) *Process {
-	return r.muster(name, "coordinator", "--replicas", strconv.Itoa(nodes), "--config", r.configPath())
+	return r.muster(name, "coordinator", "--replicas", strconv.Itoa(nodes), "--config", r.configPath(), "--log-level", "debug")
 }
 
 // Lobby adds a lobby-agent, which is yet to be started. Its name is also its address.
@@ -115,7 +115,7 @@ func (r *Rig) muster(name string, args ...string) *Process {
 	for _, port := range r.clientPorts {
 		p.Links = append(p.Links, r.link(port))
 	}
-	p.Args = slices.Concat(args, []string{"--log-level", "debug", "--id", name, "--listen", p.address, "--nats", p.Links.urls()})
+	p.Args = slices.Concat(args, []string{"--id", name, "--listen", p.address, "--nats", p.Links.urls()})
 	return p
 }
 
