@@ -103,7 +103,7 @@ func (a Admin) ApplyConfig(ctx context.Context, req *musterv1.ApplyConfigRequest
 			return err
 		}
 		text := []byte(req.Yaml)
-		if _, err := a.c.compile(text, 0); err != nil {
+		if err := a.c.checkConfig(text); err != nil {
 			return wire.Invalid("yaml", "%v", err)
 		}
 		stored, version, err := a.c.store.Config.Get(ctx)

@@ -29,7 +29,10 @@ type claim struct {
 }
 
 func (l *loop) reserve(id string, need fleet.Need) *claim {
-	c := &claim{id: id, need: need, allocator: l.allocatorFor(need.Mode)}
+	c := &claim{id: id, need: need, allocator: l.fleet}
+	if q := l.queues[need.Mode]; q != nil {
+		c.allocator = q.allocator
+	}
 	c.allocator.Reserve(id, need, c.answer)
 	return c
 }
@@ -78,14 +81,14 @@ func (l *loop) assign(c *claim) {
 		}
 		return nil
 	})
-	j.done = func(_ record.Reader, err error) {
+	j.done = func(r record.Reader, err error) {
 		if err != nil {
 			l.inbox.submit(j)
 			return
 		}
-		if c.err == nil {
-			c.allocator.Settle(c.id, c.server, outcome == nil)
-		}
+		// After a failure here, a coordinator that took the match over may have used what was reserved.
+		placed := record.Get[*storev1.Match](r, record.MatchKey(c.id)).GetServer() != ""
+		c.allocator.Settle(c.id, c.server, outcome == nil || c.err != nil && placed)
 		if c.deadline = waitUntil; waitUntil == 0 {
 			delete(l.claims, c.id)
 		}

@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mustermm/muster/coordinator/fleet"
+	"github.com/mustermm/muster/coordinator/fleet/remote"
 	"github.com/mustermm/muster/coordinator/match"
 	"github.com/mustermm/muster/coordinator/store"
 	"github.com/mustermm/muster/coordinator/tally"
@@ -41,8 +42,12 @@ type Options struct {
 	ReplaceConfig bool
 	// Rules are the plug-ins that modes name under `custom`.
 	Rules map[string]match.Rule
-	// Allocator replaces the registered arenas as the source of servers.
-	Allocator fleet.Allocator
+	// Providers and Allocators are a studio's own sources of servers, by the name that modes give under
+	// `allocator`. A Provider may block, and is the simpler of the two to write.
+	Providers  map[string]remote.Provider
+	Allocators map[string]fleet.Allocator
+	// SecretsDir holds the keys and certificates that the configuration's allocators name.
+	SecretsDir string
 
 	// Replicas is the number of copies of a new store. Zero accepts an existing store's, or means one.
 	Replicas int
@@ -75,9 +80,10 @@ type Stats struct {
 
 // Coordinator is one worker.
 type Coordinator struct {
-	nc   *nats.Conn
-	opts Options
-	log  *slog.Logger
+	nc      *nats.Conn
+	opts    Options
+	log     *slog.Logger
+	sources sources
 
 	ready   chan struct{}
 	serving atomic.Bool
@@ -101,7 +107,6 @@ type Coordinator struct {
 	store     *store.Store
 	committer *store.Committer
 	fleet     *fleet.Registry
-	allocator fleet.Allocator
 	loop      *loop
 	members   *membership
 }
@@ -128,9 +133,10 @@ func New(nc *nats.Conn, opts Options) (*Coordinator, error) {
 	c := &Coordinator{
 		nc: nc, opts: opts, log: cmp.Or(opts.Logger, slog.Default()).With("coordinator", opts.ID),
 		ready: make(chan struct{}), inbox: newInbox(), renewNow: make(chan struct{}, 1),
+		sources: sources{remote.Secrets(opts.SecretsDir), opts.Allocators, opts.Providers},
 		pending: pendingOps{byServer: map[string]int{}},
 	}
-	if _, err := c.compile(c.initialConfig(), 0); err != nil {
+	if err := c.checkConfig(c.initialConfig()); err != nil {
 		return nil, err
 	}
 	c.report.Store(&report{})
@@ -209,7 +215,6 @@ func (c *Coordinator) join(ctx context.Context) error {
 		}
 		c.store, c.fleet, c.loop = opened, fleet.NewRegistry(c.opts.ID), newLoop(c)
 		c.committer = store.NewCommitter(opened.Records, store.Hooks{Server: c.loop.onServer, History: c.onHistory})
-		c.allocator = cmp.Or[fleet.Allocator](c.opts.Allocator, c.fleet)
 	}
 	if err := c.storeInitialConfig(ctx); err != nil {
 		return err

@@ -18,7 +18,7 @@ func TestTheTripSurvivesAKillAfterEachStep(t *testing.T) {
 	for killAfter := range steps {
 		t.Run(fmt.Sprint(killAfter), func(t *testing.T) {
 			allocator := newSlowAllocator()
-			inWorld(t, coordinator.Options{Allocator: allocator}, func(t *testing.T, w world) {
+			inWorld(t, allocator.serving(pairs), func(t *testing.T, w world) {
 				var match string
 				for i, step := range [steps]func(){
 					func() { w.lobby.must(duel("ana")) },
@@ -32,7 +32,7 @@ func TestTheTripSurvivesAKillAfterEachStep(t *testing.T) {
 					if step(); i == killAfter {
 						w.worker.Kill()
 						allocator = newSlowAllocator()
-						w.Coordinator(coordinator.Options{Allocator: allocator})
+						w.Coordinator(allocator.serving(pairs))
 						time.Sleep(10 * time.Second)
 					}
 				}

@@ -33,11 +33,12 @@ type loop struct {
 	shards  map[string]*heldShard // by name
 	cells   map[shard.Cell]*heldShard
 
-	queues  map[string]*queue // by mode
-	waiting map[record.Key]*waiter
-	flying  bool              // a batch is in flight
-	claims  map[string]*claim // by match
-	out     *outbox
+	allocators *allocators
+	queues     map[string]*queue // by mode
+	waiting    map[record.Key]*waiter
+	flying     bool              // a batch is in flight
+	claims     map[string]*claim // by match
+	out        *outbox
 
 	chores                            int // under way
 	swept, extended, warned, measured time.Time
@@ -64,6 +65,11 @@ func newLoop(c *Coordinator) *loop {
 
 func (l *loop) run(ctx context.Context) {
 	l.ctx = ctx
+	l.allocators = newAllocators(ctx, l.sources, allocatorHost{
+		registered: l.fleet, live: l.fleet.Live, post: l.inbox.post, background: &l.background, log: l.log,
+		reserveTimeout: func(mode string) time.Duration { return l.Coordinator.rules.Load().Policy(mode).ReserveTimeout },
+	})
+	defer l.allocators.close()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for ctx.Err() == nil {

@@ -48,7 +48,7 @@ func (l *loop) propose() (txns []*store.Txn) {
 
 // noteRoom wakes the tickets that wait for a server, if one has come free.
 func (l *loop) noteRoom() {
-	if l.fleet.GotRoom() {
+	if elsewhere := l.allocators.tend(); l.fleet.GotRoom() || elsewhere {
 		for _, q := range l.queues {
 			q.pool.RoomChanged()
 		}

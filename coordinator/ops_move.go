@@ -6,6 +6,7 @@ import (
 	"github.com/mustermm/muster/coordinator/lifecycle"
 	"github.com/mustermm/muster/coordinator/record"
 	"github.com/mustermm/muster/internal/wire"
+	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
 
@@ -28,6 +29,9 @@ func (a asker) move(move *wirev1.Move) (*job, error) {
 	j.done = func(r record.Reader, err error) {
 		if err == nil {
 			a.result().Route = lifecycle.MoveRoute(r, id, a.clock.millis())
+		} else if move.Hall && wire.FaultOf(err) == wirev1.Fault_FAULT_BUSY {
+			region := record.Get[*storev1.Server](r, record.ServerKey(source)).GetRegion()
+			a.loop.allocators.wantHall(a.loop.rules.TransitAllocator, region)
 		}
 	}
 	return j, nil

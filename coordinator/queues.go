@@ -29,7 +29,7 @@ type queue struct {
 func (l *loop) newQueues(rules *rules) map[string]*queue {
 	queues := make(map[string]*queue, len(rules.Modes))
 	for name, mode := range rules.Modes {
-		allocator := l.allocatorFor(name)
+		allocator := l.allocators.named(mode.Allocator)
 		hasRoom := func(region, build string) bool {
 			return allocator.HasRoom(fleet.Need{Mode: name, Region: region, Build: build})
 		}
@@ -37,8 +37,6 @@ func (l *loop) newQueues(rules *rules) map[string]*queue {
 	}
 	return queues
 }
-
-func (l *loop) allocatorFor(string) fleet.Allocator { return l.allocator }
 
 // limitArrivals refuses the new tickets that the store or their mode has no room for. Nothing that waits is evicted.
 func (l *loop) limitArrivals(group []*store.Txn) {

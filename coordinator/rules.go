@@ -51,24 +51,49 @@ func (c *Coordinator) compile(text []byte, version uint64) (*rules, error) {
 	if err := parsed.Bind(c.opts.Rules); err != nil {
 		return nil, err
 	}
+	used := []string{parsed.TransitAllocator}
+	for _, mode := range parsed.Modes {
+		used = append(used, mode.Allocator)
+	}
+	if err := c.sources.check(parsed.Allocators, used); err != nil {
+		return nil, err
+	}
 	r := &rules{Config: parsed, version: version, names: slices.Sorted(maps.Keys(parsed.Modes)), policies: map[string]lifecycle.Policy{}}
 	patient := func(p lifecycle.Policy) lifecycle.Policy {
 		p.ArrivalTimeout, p.StartTimeout = max(p.ArrivalTimeout, c.opts.MinTravelTimeout), max(p.StartTimeout, c.opts.MinTravelTimeout)
 		r.longest = max(r.longest, p.Longest())
 		return p
 	}
+	for _, key := range parsed.RejoinKeys {
+		r.rejoinKeys.Keys = append(r.rejoinKeys.Keys, key)
+	}
 	r.fallback = patient(movePolicy)
 	for _, name := range r.names {
 		mode := parsed.Modes[name]
+		seats := map[string]int{}
+		for _, team := range mode.Rules.Teams {
+			seats[team.Name] = team.Size
+		}
 		r.policies[name] = patient(lifecycle.Policy{
 			TicketTTL: mode.TicketTTL, ReserveTimeout: mode.ReserveTimeout, ArrivalTimeout: mode.ArrivalTimeout,
 			LoadTimeout: mode.LoadTimeout, StartTimeout: mode.StartTimeout, MaxRequeues: mode.MaxRequeues,
+			ReadyCheck: mode.ReadyCheck, Cooldown: mode.Cooldown, Backfill: mode.Backfill != nil, AutoBackfill: mode.Backfill != nil && mode.Backfill.Auto,
+			Seats: seats, Rejoin: len(parsed.RejoinKeys) > 0,
 		})
 		for _, region := range parsed.Regions {
 			r.shards = append(r.shards, shard.Split(name, region, mode.Bands)...)
 		}
 	}
 	return r, nil
+}
+
+// checkConfig says why this coordinator could not run a configuration that is about to be stored.
+func (c *Coordinator) checkConfig(text []byte) error {
+	r, err := c.compile(text, 0)
+	if err != nil {
+		return err
+	}
+	return c.sources.checkFiles(r.Allocators)
 }
 
 // storeInitialConfig gives a new cluster its configuration. After that the cluster's is the one that counts.

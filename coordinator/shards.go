@@ -35,6 +35,7 @@ func (l *loop) follow(cluster *storev1.Cluster, rules *rules) {
 	if rules != l.rules {
 		// Every ticket is delivered again, and so meets the new rules.
 		l.dropShards(func(string) bool { return true })
+		l.allocators.configure(rules.Allocators)
 		l.rules, l.queues, moved = rules, l.newQueues(rules), true
 	}
 	l.fleet.SetTarget(cluster.TargetBuild)

@@ -299,6 +299,11 @@ func newSlowAllocator() *slowAllocator {
 	return &slowAllocator{pending: map[string]func(string, error){}}
 }
 
+// serving makes it the allocator of a configuration's last mode.
+func (a *slowAllocator) serving(config string) coordinator.Options {
+	return coordinator.Options{Config: []byte(config + "    allocator: slow\n"), Allocators: map[string]fleet.Allocator{"slow": a}}
+}
+
 func (*slowAllocator) HasRoom(fleet.Need) bool { return true }
 
 func (a *slowAllocator) Reserve(match string, _ fleet.Need, done func(string, error)) {
@@ -328,8 +333,7 @@ func (a *slowAllocator) answer(match, server string) string {
 
 func TestACancelWhileTheServerIsReservedMovesNobody(t *testing.T) {
 	allocator := newSlowAllocator()
-	opts := coordinator.Options{Allocator: allocator, Config: []byte("modes:\n  four:\n    teams: {count: 2, size: 2}\n")}
-	inWorld(t, opts, func(t *testing.T, w world) {
+	inWorld(t, allocator.serving("modes:\n  four:\n    teams: {count: 2, size: 2}\n"), func(t *testing.T, w world) {
 		for _, id := range []string{"a", "b", "c", "d"} {
 			w.lobby.must(enqueue(id, "four", 1500, id))
 		}

@@ -21,6 +21,7 @@ type Allocator interface {
 	// before it returns, the match is claimed and assigned in one write. It may be called again for the
 	// same match, by another coordinator too, and should then give the same server.
 	Reserve(match string, need Need, done func(server string, err error))
-	// Settle says whether the match took the server. One that it did not take must be released.
+	// Settle follows every answer, with an empty server after a failure, and says whether the match has
+	// a server now. One that the match did not take must be released.
 	Settle(match, server string, taken bool)
 }

@@ -134,6 +134,14 @@ func (r *Registry) Retain(sorted []string, began int64) (forgotten []string) {
 	return forgotten
 }
 
+// Live returns the record of a server that has beaten lately, or nil.
+func (r *Registry) Live(id string) *storev1.Server {
+	if s := r.servers[id]; s != nil && s.fresh {
+		return s.record
+	}
+	return nil
+}
+
 // Lobbies counts the lobbies that are known.
 func (r *Registry) Lobbies() int { return len(r.lobbies.servers) }
 

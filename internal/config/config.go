@@ -2,6 +2,7 @@
 package config
 
 import (
+	"crypto"
 	_ "embed"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mustermm/muster/coordinator/fleet/remote"
 	"github.com/mustermm/muster/coordinator/match"
 )
 
@@ -27,6 +29,11 @@ type Config struct {
 	Text    []byte
 	Regions []string
 	Modes   map[string]*Mode
+	// Allocators are the sources of servers that the file defines. TransitAllocator names that of transit halls.
+	Allocators       map[string]remote.Spec
+	TransitAllocator string
+	// RejoinKeys verify the proofs of the studio's login service.
+	RejoinKeys []crypto.PublicKey
 }
 
 // Mode is one game mode. The schema describes each setting.
@@ -42,6 +49,19 @@ type Mode struct {
 	MaxRequeues    int
 	MaxTickets     int
 	Bands          []int
+
+	// Allocator is empty for the registered servers.
+	Allocator string
+	// ReadyCheck is zero when players are not asked.
+	ReadyCheck, Cooldown time.Duration
+	// Backfill is nil when running matches take no more players.
+	Backfill *Backfill
+}
+
+// Backfill says how a mode fills the empty seats of its running matches.
+type Backfill struct {
+	// Auto fills them without being asked, and First does so before new matches are made.
+	Auto, First bool
 }
 
 // Error is a mistake in a configuration.

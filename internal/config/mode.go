@@ -12,8 +12,11 @@ func (r *reader) config(root *node) *Config {
 	if len(c.Regions) == 0 {
 		c.Regions = []string{"default"}
 	}
+	c.Allocators, c.RejoinKeys = r.allocators(root.get("allocators"), c.Regions), r.rejoinKeys(root.get("rejoin_keys"))
+	c.TransitAllocator = r.allocatorName(root.get("transit").get("allocator"), c.Allocators)
 	for _, n := range root.get("modes").all() {
 		c.Modes[n.key] = r.mode(n, c.Regions)
+		c.Modes[n.key].Allocator = r.allocatorName(n.get("allocator"), c.Allocators)
 	}
 	return c
 }
@@ -46,6 +49,12 @@ func (r *reader) mode(n *node, regions []string) *Mode {
 		MaxRequeues:    n.get("max_requeues").intOr(2),
 		MaxTickets:     n.get("max_tickets").intOr(500_000),
 		Bands:          r.bands(n.get("bands")),
+	}
+	if check := n.get("ready_check"); check != nil {
+		m.ReadyCheck, m.Cooldown = r.duration(check.get("timeout"), 0, time.Second), r.duration(check.get("cooldown"), 0, 0)
+	}
+	if fill := n.get("backfill"); fill != nil {
+		m.Backfill = &Backfill{Auto: fill.get("when").text() != "requested", First: fill.get("order").text() != "last"}
 	}
 	spec := match.Spec{
 		Regions:     regions,

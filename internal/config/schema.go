@@ -30,6 +30,11 @@ var fileSchema = func() *schema {
 	s := object("The regions and game modes of a Muster fleet.", properties{
 		"regions": sized(list("Where servers run. Without it there is one region, called default.", name("")), 1, wire.MaxRegions),
 		"modes":   sized(named("The game modes, by name.", ref("mode", "")), 1, wire.MaxModes),
+
+		"allocators": allocatorsSchema(),
+		"transit":    object("Transit halls.", properties{"allocator": name("Where they come from. The default is registered.")}),
+		"rejoin_keys": sized(list("Public keys, in PEM form, of the login service that vouches for players who ask to rejoin.",
+			&schema{Type: "string"}), 0, maxRejoinKeys),
 	}, "modes")
 	s.Schema, s.Title = "https://json-schema.org/draft/2020-12/schema", "Muster configuration"
 	s.Defs = definitions
@@ -52,6 +57,16 @@ var definitions = properties{
 		"attributes":   sized(named("Types and defaults of the attributes that players carry.", ref("attribute", "")), 0, maxRules),
 		"rules":        sized(list("Rules on attributes.", ref("rule", "")), 0, maxRules),
 		"custom":       sized(list("Names of rules written in Go.", name("")), 0, maxRules),
+
+		"allocator": name("Where its servers come from. The default is registered."),
+		"ready_check": object("Ask every player to accept before a server is reserved.", properties{
+			"timeout":  duration("How long they have."),
+			"cooldown": duration("How long a player who does not accept may not queue. The default is 0s."),
+		}, "timeout"),
+		"backfill": object("Fill the empty seats of running matches.", properties{
+			"when":  choice("Whenever a seat is empty (auto, the default), or when the game asks.", []string{"auto", "requested"}),
+			"order": choice("Before new matches are made (first, the default), or only with tickets that no new match takes at once.", []string{"first", "last"}),
+		}),
 
 		"ticket_ttl":      duration("How long a ticket waits before it expires. The default is 2m."),
 		"arrival_timeout": duration("From assignment to Admit. The default is 45s."),
