@@ -32,7 +32,7 @@ func (s Secrets) Read(name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	content, err := readBounded(file, name)
 	return bytes.TrimSpace(content), err
 }
