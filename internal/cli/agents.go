@@ -7,10 +7,14 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/mustermm/muster/internal/access"
+	"github.com/mustermm/muster/internal/agones"
+	"github.com/mustermm/muster/internal/telemetry"
 	lobbyagent "github.com/mustermm/muster/lobby-agent"
 	transitagent "github.com/mustermm/muster/transit-agent"
 )
@@ -19,7 +23,7 @@ import (
 type agentFlags struct {
 	Token string `placeholder:"TOKEN" help:"The bearer token for --listen. Required off loopback."`
 
-	ID      string `help:"This server's name, unique in the fleet (default: host name, role and port)."`
+	ID      string `help:"This server's name, unique in the fleet (default: the one in --nats-creds, else host name, role and port)."`
 	Address string `help:"Where clients connect to this server. The game can also give it in Register."`
 	Region  string `default:"default" help:"This server's region."`
 	Build   string `help:"This server's build."`
@@ -47,6 +51,7 @@ type shutdownFlags struct {
 
 type agent interface {
 	service
+	telemetry.Agent
 	Stop()
 	Handler() (path string, handler http.Handler)
 }
@@ -90,7 +95,10 @@ func (f *agentFlags) run(log *slog.Logger, role, address string, build func(nc *
 	if err != nil {
 		return err
 	}
-	id := f.ID
+	id, err := access.AgentID(f.Credentials.Creds, f.ID)
+	if err != nil {
+		return err
+	}
 	if id == "" {
 		host, err := os.Hostname()
 		if err != nil {
@@ -141,17 +149,52 @@ type transitAgentCmd struct {
 	BounceGrace time.Duration `group:"Transit hall" help:"How long a player stays before being sent on (default: 2s)."`
 	TransitWait time.Duration `group:"Transit hall" help:"How long a player waits for room before a kick (default: 5m)."`
 
+	AgonesSDK    string        `name:"agones-sdk" placeholder:"URL" group:"Agones" help:"The pod's SDK server, such as http://localhost:9358. Give the pod's name as --id."`
+	AgonesIdle   time.Duration `group:"Agones" help:"How long an allocated server may stay unused (default: 2m)."`
+	AgonesHealth bool          `group:"Agones" help:"Call Ready and Health for the game, while it polls."`
+
 	Agent agentFlags `embed:""`
 }
 
 func (c *transitAgentCmd) Run(log *slog.Logger) error {
 	f := &c.Agent
 	return f.run(log, "transit", c.Listen, func(nc *nats.Conn, id string) (agent, error) {
-		return transitagent.New(nc, transitagent.Options{
+		a, err := transitagent.New(nc, transitagent.Options{
 			ID: id, Address: f.Address, Region: f.Region, Build: f.Build, Slots: c.Slots, Modes: c.Modes, Logger: log,
 			OnDemand: c.OnDemand, Shutdown: transitagent.Shutdown(f.Shutdown),
 			Hall: c.Hall, Capacity: c.Capacity, BounceGrace: c.BounceGrace, TransitWait: c.TransitWait,
 			GameTimeout: f.GameTimeout, TeleportAttempts: f.TeleportAttempts, TeleportTimeout: f.TeleportTimeout, OrderTimeout: f.OrderTimeout,
 		})
+		if err != nil || c.AgonesSDK == "" {
+			return a, err
+		}
+		return c.onAgones(a, log)
 	})
+}
+
+// agonesAgent keeps its GameServer in step for as long as it runs, which includes its close.
+type agonesAgent struct {
+	agent
+	gameServer *agones.Sidecar
+}
+
+func (c *transitAgentCmd) onAgones(a agent, log *slog.Logger) (agent, error) {
+	opts := agones.Options{URL: c.AgonesSDK, Idle: c.AgonesIdle, Logger: log, Busy: func() bool {
+		stats := a.Stats()
+		return stats.Matches+stats.Population > 0
+	}}
+	if c.AgonesHealth { // Not Check: an outage of Muster must not get a running match's pod killed.
+		opts.Healthy = func() bool { return a.Stats().Polling }
+	}
+	gameServer, err := agones.New(opts)
+	return agonesAgent{a, gameServer}, err
+}
+
+func (a agonesAgent) Run(ctx context.Context) error {
+	life, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	running.Go(func() { a.gameServer.Run(life) })
+	return a.agent.Run(ctx)
 }
