@@ -21,11 +21,11 @@ type root struct {
 	LogLevel  slog.Level `default:"info" placeholder:"LEVEL" help:"debug, info, warn or error."`
 	LogFormat string     `default:"text" enum:"text,json" help:"text or json."`
 
-	Dev          devCmd           `cmd:"" help:"Run everything in one process, with a stand-in arena."`
-	Coordinator  coordinatorCmd   `cmd:"" help:"Form matches and reserve servers."`
-	LobbyAgent   lobbyAgentCmd    `cmd:"" help:"Run the sidecar of a public server."`
-	TransitAgent transitAgentCmd  `cmd:"" help:"Run the sidecar of a match server."`
-	Loadtest     loadtestCmd      `cmd:"" help:"Play simulated lobbies and arenas, and audit the promises."`
+	Dev          devCmd           `cmd:"" traced:"" help:"Run everything in one process, with a stand-in arena."`
+	Coordinator  coordinatorCmd   `cmd:"" traced:"" help:"Form matches and reserve servers."`
+	LobbyAgent   lobbyAgentCmd    `cmd:"" traced:"" help:"Run the sidecar of a public server."`
+	TransitAgent transitAgentCmd  `cmd:"" traced:"" help:"Run the sidecar of a match server."`
+	Loadtest     loadtestCmd      `cmd:"" traced:"" help:"Play simulated lobbies and arenas, and audit the promises."`
 	Simulate     simulateCmd      `cmd:"" help:"Run the matcher over a file of tickets, on a virtual clock."`
 	Check        checkCmd         `cmd:"" help:"Check a configuration file."`
 	Operator     operatorCommands `embed:""`
@@ -63,7 +63,13 @@ func Main(args []string, stdout, stderr io.Writer) int {
 		fmt.Fprintf(stderr, "muster: %v (see --help)\n", err)
 		return exitUsage
 	}
-	if err := command.Run(flags.logger(stderr), console{stderr}); err != nil {
+	log := flags.logger(stderr)
+	stopTracing, err := startTracing(command.Selected(), log)
+	if err == nil {
+		err = command.Run(log, console{stderr})
+		stopTracing()
+	}
+	if err != nil {
 		fmt.Fprintf(stderr, "muster: %v\n", err)
 		return exitFailure
 	}

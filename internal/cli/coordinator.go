@@ -13,15 +13,17 @@ import (
 	"github.com/mustermm/muster/internal/config"
 	"github.com/mustermm/muster/internal/dashboard"
 	"github.com/mustermm/muster/internal/natsx"
+	"github.com/mustermm/muster/internal/telemetry"
 )
 
 // embeddedID names the only coordinator of an embedded server, so that a restart takes its shards back at once.
 const embeddedID = "embedded"
 
 type coordinatorCmd struct {
-	Config string `type:"existingfile" placeholder:"FILE" help:"Regions and modes. With --nats, used only if the cluster has none."`
-	Listen string `default:"${admin}" help:"The admin and health address."`
-	Token  string `placeholder:"TOKEN" help:"The bearer token for --listen. Required off loopback."`
+	Config     string `type:"existingfile" placeholder:"FILE" help:"Regions and modes. With --nats, used only if the cluster has none."`
+	SecretsDir string `type:"existingdir" placeholder:"DIR" help:"The folder of the keys and certificates that allocators name."`
+	Listen     string `default:"${admin}" help:"The admin and health address."`
+	Token      string `placeholder:"TOKEN" help:"The bearer token for --listen. Required off loopback."`
 
 	ID               string        `help:"A name that no other running coordinator has (default: random)."`
 	Replicas         int           `help:"Copies of each record (default: what the store has, or 1)."`
@@ -44,7 +46,7 @@ func (c *coordinatorCmd) Run(log *slog.Logger) error {
 	}
 	opts := coordinator.Options{
 		ID: c.ID, Replicas: c.Replicas, StoreLimit: int64(c.StoreLimit), AckWait: c.AckWait, ServerTimeout: c.ServerTimeout,
-		HistoryRetention: c.HistoryRetention, Logger: log,
+		HistoryRetention: c.HistoryRetention, SecretsDir: c.SecretsDir, Logger: log,
 	}
 	if c.Config != "" {
 		cfg, err := config.Load(c.Config)
@@ -87,12 +89,15 @@ func (c *coordinatorCmd) Run(log *slog.Logger) error {
 	return p.run(context.Background(), func() { log.Info("ready") })
 }
 
-// addCoordinator runs a coordinator, with its admin API and live page on the listener.
+// addCoordinator runs a coordinator, with its admin API, metrics and live page on the listener.
 func (p *process) addCoordinator(nc *nats.Conn, opts coordinator.Options, l *listener) error {
+	observer := telemetry.NewObserver(p.log)
+	opts.Observe = observer.Observe
 	worker, err := coordinator.New(nc, opts)
 	if err != nil {
 		return err
 	}
+	p.metrics().AddCoordinator(worker, observer)
 	l.api.Handle(worker.Admin().Handler())
 	// The page holds no data, and has to load before it can ask for the token.
 	l.open.Handle("GET /{$}", dashboard.Handler())

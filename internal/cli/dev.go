@@ -39,9 +39,10 @@ const (
 )
 
 type devCmd struct {
-	Data   string `default:"${data}" help:"The data folder. Delete it to start afresh."`
-	Config string `type:"existingfile" placeholder:"FILE" help:"Regions and modes (default: the built-in ones)."`
-	Bots   int    `placeholder:"N" help:"Simulated players, at most 1000."`
+	Data       string `default:"${data}" help:"The data folder. Delete it to start afresh."`
+	Config     string `type:"existingfile" placeholder:"FILE" help:"Regions and modes (default: the built-in ones)."`
+	SecretsDir string `type:"existingdir" placeholder:"DIR" help:"The folder of the keys and certificates that allocators name."`
+	Bots       int    `placeholder:"N" help:"Simulated players, at most 1000."`
 
 	AdminListen   string `default:"${admin}" group:"Listeners" help:"The coordinator's admin address."`
 	LobbyListen   string `default:"${lobby}" group:"Listeners" help:"The lobby-agent's address."`
@@ -78,7 +79,7 @@ func (c *devCmd) Run(out io.Writer, log *slog.Logger) error {
 	}
 	// The configuration is always replaced, so that what runs is what this command line says.
 	if err := p.addCoordinator(nc, coordinator.Options{
-		ID: embeddedID, Config: cfg.Text, ReplaceConfig: true, MinTravelTimeout: typingTime, Logger: log,
+		ID: embeddedID, Config: cfg.Text, ReplaceConfig: true, MinTravelTimeout: typingTime, SecretsDir: c.SecretsDir, Logger: log,
 	}, admin); err != nil {
 		return err
 	}

@@ -51,6 +51,8 @@ func (p *process) listen(name, address, token string) (*listener, error) {
 
 	mux := l.open
 	mux.Handle("/", httpapi.Guard(l.api, token))
+	// It is named here and not in api, where a wider pattern of the open mux would hide it.
+	mux.Handle("GET /metrics", httpapi.Guard(p.metrics(), token))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := p.check(); err != nil {

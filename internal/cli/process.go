@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"github.com/oklog/run"
+
+	"github.com/mustermm/muster/internal/telemetry"
 )
 
 var stopSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
@@ -30,6 +32,7 @@ type process struct {
 	checks   []func() error
 	closers  []func()
 	stopping atomic.Bool
+	exported *telemetry.Metrics
 }
 
 type part struct {
@@ -45,6 +48,9 @@ func (p *process) add(name string, run func(context.Context) error, ready <-chan
 
 func (p *process) addService(name string, s service) {
 	p.add(name, s.Run, s.Ready())
+	if a, ok := s.(telemetry.Agent); ok {
+		p.metrics().AddAgent(name, a)
+	}
 	p.checks = append(p.checks, func() error {
 		if err := s.Check(); err != nil {
 			return fmt.Errorf("%s: %w", name, err)

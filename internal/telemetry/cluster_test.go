@@ -5,8 +5,27 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go"
+
+	"github.com/mustermm/muster/coordinator"
+	"github.com/mustermm/muster/internal/natsx/natstest"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
+
+func TestACoordinatorThatCannotWorkIsStillScraped(t *testing.T) {
+	nc, err := nats.Connect(natstest.Server(t).URL())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer nc.Close()
+	notRunning, err := coordinator.New(nc, coordinator.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	m := NewMetrics(notRunning.Check, quiet)
+	m.AddCoordinator(notRunning, NewObserver(quiet))
+	wantLines(t, page(m), "muster_ready 0", "muster_status_up 0", "muster_store_commits_total 0")
+}
 
 func TestOnlyTheHolderExportsAShard(t *testing.T) {
 	text := scraped(func(s scrape) {

@@ -37,7 +37,7 @@ func StartTracing(service string, log *slog.Logger) (stop func(), err error) {
 	complaints := rate.Sometimes{Interval: complaintInterval}
 	complain := func(err error) { complaints.Do(func() { log.Warn("tracing", "error", err) }) }
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(complain))
-	otel.SetLogger(logr.FromSlogHandler(log.Handler()).V(4)) // Its errors show; what it says besides is for debugging.
+	otel.SetLogger(logr.FromSlogHandler(log.Handler()).V(4)) // At this verbosity only its errors show.
 
 	ctx := context.Background()
 	origin, err := resource.New(ctx,

@@ -56,12 +56,17 @@ func duel(traceparent string) []*musterv1.HistoryEvent {
 	return events
 }
 
+func page(m *Metrics) string {
+	w := httptest.NewRecorder()
+	m.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	return w.Body.String()
+}
+
 // scraped is the text that a reader gives Prometheus.
 func scraped(read reader) string {
-	m, page := NewMetrics(func() error { return nil }, quiet), httptest.NewRecorder()
+	m := NewMetrics(func() error { return nil }, quiet)
 	m.add(read)
-	m.ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
-	return page.Body.String()
+	return page(m)
 }
 
 func counted(events ...*musterv1.HistoryEvent) string {
