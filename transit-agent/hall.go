@@ -74,6 +74,7 @@ func (g *guest) PlayerLeft() {
 	delete(h.guests, g.player)
 	h.Presence.Release(g.player, g)
 	if g.ticket != nil {
+		g.ticket.trustUntil = h.Now
 		g.ticket.checkBy(h.Now)
 	}
 }
@@ -159,12 +160,14 @@ type keptTicket struct {
 	view   *wirev1.TicketView
 	due    time.Time
 	asking bool
+	// Until then a player who is no guest is taken to be one whose Admit has yet to be answered.
+	trustUntil time.Time
 }
 
 func (h *hall) keep(view *wirev1.TicketView) {
 	t := h.tickets[view.Ticket.Id]
 	if t == nil {
-		t = &keptTicket{hall: h, id: view.Ticket.Id, due: h.Now.Add(keepInterval)}
+		t = &keptTicket{hall: h, id: view.Ticket.Id, due: h.Now.Add(keepInterval), trustUntil: h.Now.Add(keepInterval)}
 		h.tickets[t.id] = t
 	}
 	if view.Version >= t.view.GetVersion() {
@@ -193,7 +196,8 @@ func (t *keptTicket) check() {
 		h.SweepBy(t.due)
 		return
 	}
-	held := !slices.ContainsFunc(t.view.Ticket.PlayerIds, func(player string) bool { return h.guests[player] == nil })
+	held := h.Now.Before(t.trustUntil) ||
+		!slices.ContainsFunc(t.view.Ticket.PlayerIds, func(player string) bool { return h.guests[player] == nil })
 	t.asking, t.due = true, h.Now.Add(keepInterval)
 	resume := &wirev1.Resume{TicketId: t.id, Attempt: t.view.Attempt, Held: held}
 	h.Link.Submit(&link.Op{Policy: link.Owed, Done: func(answer link.Answer) {

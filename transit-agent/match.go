@@ -155,7 +155,7 @@ func (m *match) reconcile() {
 		if !draining && (m.view.State == aborted || m.over() && m.sendHome) {
 			m.moveHome()
 		}
-		if m.over() && !m.view.SlotHeld && m.moves == 0 && m.asked == 0 && !(draining && m.holdsAnyone()) {
+		if m.over() && !m.view.SlotHeld && m.moves == 0 && m.asked == 0 && (!draining || !m.holdsAnyone()) {
 			m.forget()
 		}
 	case m.asked > 0:

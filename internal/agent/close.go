@@ -234,7 +234,7 @@ func (c *Core) stepPlaying() {
 	s := &c.closing
 	// Until a coordinator knows of the close, it may place another match here.
 	known := c.session.drained || c.Link.Down() && !s.end.IsZero()
-	if !(known && (!c.role.Playing() || c.reached(s.lastCall)) || c.reached(s.cutoff)) {
+	if over := known && (!c.role.Playing() || c.reached(s.lastCall)); !over && !c.reached(s.cutoff) {
 		return
 	}
 	c.role.StopPlay()

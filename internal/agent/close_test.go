@@ -320,7 +320,7 @@ func TestSigtermDoesNotWaitForADeadGame(t *testing.T) {
 }
 
 func TestSigtermDoesNotWaitOutALongOutage(t *testing.T) {
-	withFleet(t, func(t *testing.T, f *fleet) {
+	withFleet(t, func(_ *testing.T, f *fleet) {
 		old, empty := f.old("ana"), f.fresh()
 		f.StopNATS()
 		empty.sigterm()

@@ -88,7 +88,7 @@ func (g *game) close() { g.closeAs(&musterv1.CloseRequest{}) }
 
 func (g *game) closeAs(req *musterv1.CloseRequest) { must(g.api.Close(g.t.Context(), req)) }
 
-func (g *game) sigterm() { go func() { _ = g.Process.Stop() }() }
+func (g *game) sigterm() { go func() { _ = g.Stop() }() }
 
 // send carries out the next order for each player, which must be for this destination.
 func (g *game) send(to *game, players ...string) (admitted *musterv1.AdmitResponse) {

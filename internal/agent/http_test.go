@@ -45,6 +45,7 @@ func sidecar(t *testing.T) *httptest.Server {
 	run(t, must(coordinator.New(nc, coordinator.Options{Config: []byte(modes)})))
 	agent := must(lobbyagent.New(nc, lobbyagent.Options{ID: "lobby"}))
 	run(t, agent)
+	t.Cleanup(agent.Stop)
 	_, handler := agent.Handler()
 	server := httptest.NewUnstartedServer(handler)
 	server.EnableHTTP2 = true

@@ -31,6 +31,7 @@ func TestTheJoiningServerGetsAHigherFenceOnceTheHolderReleases(t *testing.T) {
 			t.Fatal(first, again)
 		}
 		old.release("ana", first-1)
+		old.release("ben", first)
 		time.Sleep(10 * time.Minute)
 		second := make(chan int64, 1)
 		go func() { second <- fresh.acquire("ana") }()

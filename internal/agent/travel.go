@@ -64,7 +64,7 @@ type Move struct {
 	Prefer string
 	// Coordinator is the one to ask first.
 	Coordinator string
-	// OnDeparted and OnFinished are as in TripOwner. Either may be nil.
+	// OnDeparted and OnFinished are as in TripOwner. Without OnDeparted, a departure is a leave.
 	OnDeparted func(player string)
 	OnFinished func()
 
@@ -103,7 +103,7 @@ func (m *move) Departed(player string) {
 	if m.OnDeparted != nil {
 		m.OnDeparted(player)
 	} else {
-		m.core.Presence.Leave(player)
+		m.core.playersLeft([]string{player})
 	}
 }
 
