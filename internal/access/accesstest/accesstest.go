@@ -40,7 +40,7 @@ func Start(t testing.TB, conf string) *NATS {
 	n.Server, err = server.NewServer(n.options())
 	Must(t, err)
 	n.ConfigureLogger()
-	n.Server.Start()
+	n.Start()
 	t.Cleanup(func() {
 		n.Shutdown()
 		n.WaitForShutdown()
