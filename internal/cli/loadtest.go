@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,19 +19,28 @@ import (
 
 const defaultTickets = 100_000
 
+// playersPerTicket sets the pace of a rollout: one ticket a second for this many players.
+const playersPerTicket = 200
+
 type loadtestCmd struct {
-	Mode         string        `default:"duel" help:"The mode to play. Parties are sized to fill its teams."`
+	Mode         string        `help:"The mode to play (default: duel, or arena with --rollout). Parties are sized to fill its teams."`
 	Config       string        `type:"existingfile" placeholder:"FILE" help:"Regions and modes (default: the built-in ones)."`
 	Tickets      int           `help:"How many tickets to play (default: 100000, or no limit with --duration)."`
 	Duration     time.Duration `help:"Stop making tickets after this long."`
-	Rate         float64       `help:"Tickets a second, evenly spaced (default: as fast as they finish)."`
+	Rate         float64       `help:"Tickets a second, evenly spaced (default: as fast as they finish; with --rollout, one for every 200 players)."`
 	InFlight     int           `default:"4000" help:"How many tickets are live at once; with --rate, how many may await Enqueue's answer."`
 	RatingSpread float64       `help:"The width of the range that ratings are drawn from."`
+	Waiting      int           `placeholder:"N" help:"First queue N tickets that cannot match, and report the memory that each takes."`
 	Seed         uint64        `default:"1" help:"Seeds parties, ratings and faults."`
 
-	Lobbies     int    `default:"100" group:"Games" help:"Simulated lobbies."`
+	Rollout     bool    `group:"Rollout" help:"Replace every server while resident players queue, play and go home."`
+	Players     int     `default:"10000" group:"Rollout" help:"Resident players."`
+	Surplus     float64 `default:"0.15" placeholder:"SHARE" group:"Rollout" help:"New servers at the start, as a share of the old ones (default: 0.15)."`
+	NoDirectHop bool    `group:"Rollout" help:"Send everyone through a transit hall."`
+
+	Lobbies     *int   `placeholder:"N" group:"Games" help:"Simulated lobbies (default: 100, or 200 with --rollout)."`
 	Arenas      int    `default:"16" group:"Games" help:"Simulated match servers."`
-	Slots       int    `default:"250" group:"Games" help:"Matches that each holds at once."`
+	Slots       *int   `placeholder:"N" group:"Games" help:"Matches that each holds at once (default: 250, or 10 with --rollout)."`
 	Via         string `default:"package" enum:"package,http" group:"Games" help:"How games call their agents: package or http."`
 	Batch       int    `default:"200" group:"Games" help:"The most items in one call. 1 uses no batch calls."`
 	Connections int    `default:"2" group:"Games" help:"NATS connections that the agents share."`
@@ -38,6 +48,11 @@ type loadtestCmd struct {
 	Cancels         float64 `placeholder:"SHARE" group:"Faults" help:"The share of tickets that are cancelled, from 0 to 1."`
 	FailedTeleports float64 `placeholder:"SHARE" group:"Faults" help:"The share of teleports that fail."`
 	NoShows         float64 `placeholder:"SHARE" group:"Faults" help:"The share of players who do not arrive in time."`
+	Declines        float64 `placeholder:"SHARE" group:"Faults" help:"The share of ready checks that a party declines."`
+	Silent          float64 `placeholder:"SHARE" group:"Faults" help:"The share of ready checks that a party does not answer."`
+	Leavers         float64 `placeholder:"SHARE" group:"Faults" help:"The share of parties that leave their running match and queue again."`
+	Returning       float64 `placeholder:"SHARE" group:"Faults" help:"The share of tickets for players whose last ticket has ended."`
+	SecondEnqueues  float64 `placeholder:"SHARE" group:"Faults" help:"The share of tickets with a player whom a second lobby tries to queue."`
 	DropHints       bool    `group:"Faults" help:"Lose every notification from coordinators to agents."`
 
 	NATS         string    `name:"nats" placeholder:"URL" group:"NATS" help:"A cluster to test. Without it, the run embeds its own."`
@@ -50,6 +65,7 @@ type loadtestCmd struct {
 	Samples    bool          `group:"Report" help:"Add throughput, heap and storage over time."`
 	Quiet      bool          `group:"Report" help:"Show no live progress."`
 	Baseline   bool          `group:"Report" help:"Also measure the CPU of one pipelined KV write."`
+	NoMetrics  bool          `group:"Report" help:"Keep no metrics in the coordinators, to measure what they cost."`
 	Patience   time.Duration `default:"3m" group:"Report" help:"Give up after this long without progress."`
 	CPUProfile string        `name:"cpu-profile" placeholder:"FILE" group:"Report" help:"Write a CPU profile."`
 	MemProfile string        `placeholder:"FILE" group:"Report" help:"Write a heap profile."`
@@ -57,7 +73,12 @@ type loadtestCmd struct {
 
 func (c *loadtestCmd) Run(out io.Writer, progress console, log *slog.Logger) (err error) {
 	opts := c.options(log)
-	if opts.Config, err = loadConfig(c.Config); err != nil {
+	if c.Config == "" && c.NATS == "" {
+		opts.Config, err = loadtest.OwnConfig(&opts)
+	} else {
+		opts.Config, err = loadConfig(c.Config)
+	}
+	if err != nil {
 		return err
 	}
 	if !c.Quiet {
@@ -88,23 +109,29 @@ func (c *loadtestCmd) Run(out io.Writer, progress console, log *slog.Logger) (er
 
 func (c *loadtestCmd) options(log *slog.Logger) loadtest.Options {
 	opts := loadtest.Options{
-		Mode: c.Mode, Lobbies: c.Lobbies, Arenas: c.Arenas, Slots: c.Slots,
+		Mode: "duel", Lobbies: 100, Arenas: c.Arenas, Slots: 250,
 		Tickets: c.Tickets, Duration: c.Duration, Rate: c.Rate, InFlight: c.InFlight, Batch: c.Batch,
 		RatingSpread: c.RatingSpread, Seed: c.Seed, Patience: c.Patience,
-		Faults:  game.Faults{Cancels: c.Cancels, FailedTeleports: c.FailedTeleports, NoShows: c.NoShows},
+		Faults: game.Faults{
+			Cancels: c.Cancels, FailedTeleports: c.FailedTeleports, NoShows: c.NoShows, Declines: c.Declines, Silent: c.Silent, Leavers: c.Leavers,
+		},
+		Returning: c.Returning, SecondEnqueues: c.SecondEnqueues, Waiting: c.Waiting,
+		Rollout: c.Rollout, Players: c.Players, Surplus: c.Surplus, NoDirectHop: c.NoDirectHop,
 		ViaHTTP: c.Via == "http", Connections: c.Connections,
 		NATS: c.NATS, Connect: c.Credentials.options("loadtest", log),
 		Replicas: c.Replicas, SyncAlways: c.SyncAlways, DropHints: c.DropHints, Baseline: c.Baseline,
-		Logger: log,
+		NoMetrics: c.NoMetrics, Logger: log,
 	}
-	if c.Tickets == 0 && c.Duration == 0 {
+	if c.Rollout {
+		opts.Mode, opts.Lobbies, opts.Slots, opts.Rate = "arena", 200, 10, cmp.Or(c.Rate, float64(c.Players)/playersPerTicket)
+	} else if c.Tickets == 0 && c.Duration == 0 && c.Waiting == 0 {
 		opts.Tickets = defaultTickets
 	}
-	if c.Coordinators != nil {
-		opts.Coordinators = *c.Coordinators
-	} else if c.NATS == "" {
+	if c.NATS == "" {
 		opts.Coordinators = 1
 	}
+	opts.Mode, opts.Lobbies, opts.Slots = cmp.Or(c.Mode, opts.Mode), *cmp.Or(c.Lobbies, &opts.Lobbies), *cmp.Or(c.Slots, &opts.Slots)
+	opts.Coordinators = *cmp.Or(c.Coordinators, &opts.Coordinators)
 	return opts
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/mustermm/muster/internal/loadtest/audit"
@@ -17,18 +18,29 @@ const (
 	recheck = 20 * time.Millisecond
 )
 
-// driver deals tickets to the lobbies, and decides when the run is over.
+// crowd is the players of a run, and their servers' games.
+type crowd interface {
+	// Deal queues n tickets that were due at a time.
+	Deal(n int, due time.Time)
+	CancelWaiting()
+	// Settled says that no player has anywhere left to go.
+	Settled() bool
+	// Inspect tells the audit what is left over, once the games have stopped.
+	Inspect(context.Context) error
+}
+
+// driver decides when tickets are made, and when the run is over.
 type driver struct {
-	opts    *Options
-	world   *game.World
-	lobbies []*game.Lobby
-	maker   *ticketMaker
-	random  *rand.Rand
+	opts   *Options
+	world  *game.World
+	crowd  crowd
+	random *rand.Rand
+	// alongside, if set, runs while tickets are made, and they are made until it returns.
+	alongside func(context.Context)
 
 	progress     chan struct{} // holds one signal
 	lastProgress time.Time
-	turn         int
-	burst        []game.Ticket
+	dealt        int
 }
 
 // signal is the audit's Progress hook.
@@ -60,16 +72,26 @@ func (d *driver) offer(ctx context.Context) {
 		ctx, cancel = context.WithDeadline(ctx, start.Add(d.opts.Duration))
 		defer cancel()
 	}
+	if d.alongside != nil {
+		var task sync.WaitGroup
+		defer task.Wait()
+		offering, done := context.WithCancel(ctx)
+		task.Go(func() {
+			defer done()
+			d.alongside(offering)
+		})
+		ctx = offering
+	}
 	tick := time.NewTicker(recheck)
 	defer tick.Stop()
 	left := d.opts.Tickets
-	if left == 0 {
+	if left == 0 && (d.opts.Duration > 0 || d.alongside != nil) {
 		left = math.MaxInt
 	}
 	for left > 0 && ctx.Err() == nil {
 		n, due := 1, time.Now()
 		if d.opts.Rate > 0 {
-			due = start.Add(time.Duration(float64(d.maker.made) / d.opts.Rate * float64(time.Second)))
+			due = start.Add(time.Duration(float64(d.dealt) / d.opts.Rate * float64(time.Second)))
 			if end, ok := ctx.Deadline(); ok && !due.Before(end) {
 				return
 			}
@@ -88,8 +110,8 @@ func (d *driver) offer(ctx context.Context) {
 				due = time.Now()
 			}
 		}
-		d.deal(n, due)
-		left -= n
+		d.crowd.Deal(n, due)
+		d.dealt, left = d.dealt+n, left-n
 	}
 }
 
@@ -97,19 +119,11 @@ func (d *driver) offer(ctx context.Context) {
 // they were due. Handing over all of them would starve a coordinator that shares this process with their retries.
 func (d *driver) hasRoom(n int) bool {
 	tally := d.world.Audit.Tally()
+	live := tally.Live() - d.opts.Waiting
 	if d.opts.Rate > 0 {
-		return tally.Unanswered+n <= d.opts.InFlight && tally.Live()+n <= maxInFlight
+		return tally.Unanswered+n <= d.opts.InFlight && live+n <= maxInFlight
 	}
-	return tally.Live()+n <= d.opts.InFlight
-}
-
-func (d *driver) deal(n int, due time.Time) {
-	d.burst = d.burst[:0]
-	for range n {
-		d.burst = append(d.burst, d.maker.next(due))
-	}
-	d.lobbies[d.turn].Enqueue(d.burst)
-	d.turn = (d.turn + 1) % len(d.lobbies)
+	return live+n <= d.opts.InFlight
 }
 
 // drain waits for every ticket and match to end, and cancels the tickets that are left waiting.
@@ -128,14 +142,12 @@ func (d *driver) drain(ctx context.Context) (lastMatch time.Time) {
 		if tally != before {
 			before, quietSince, d.lastProgress = tally, now, now
 		}
-		if d.world.Audit.Settled() && d.world.Idle() {
+		if d.world.Audit.Settled() && d.world.Idle() && d.crowd.Settled() {
 			return lastMatch
 		}
 		if now.Sub(quietSince) > quietPeriod {
 			quietSince = now
-			for _, lobby := range d.lobbies {
-				lobby.CancelWaiting()
-			}
+			d.crowd.CancelWaiting()
 		}
 		if !d.await(ctx, tick.C) {
 			return lastMatch

@@ -14,6 +14,8 @@ const (
 	sampleInterval = time.Second
 	// maxSamples bounds the series in a report. Past it, every other sample is dropped.
 	maxSamples = 600
+
+	recordStream, historyStream = "KV_muster", "MUSTER_HISTORY"
 )
 
 // Sample is the state of a run at one moment.
@@ -27,6 +29,9 @@ type Sample struct {
 	HeapBytes uint64 `json:"heapBytes"`
 	// StoreBytes is what JetStream says that the account holds on disk, or 0 if it will not say.
 	StoreBytes uint64 `json:"storeBytes"`
+	// RecordBytes is one copy of the records, which should level off. HistoryBytes grows until its retention ends.
+	RecordBytes  uint64 `json:"recordBytes"`
+	HistoryBytes uint64 `json:"historyBytes"`
 }
 
 // meter samples a run.
@@ -36,10 +41,11 @@ type meter struct {
 	progress func(Sample)
 	start    time.Time
 
-	last                Sample
-	samples             []Sample
-	taken, stride       int
-	peakHeap, peakStore uint64
+	last                     Sample
+	samples                  []Sample
+	taken, stride            int
+	peakHeap, peakStore      uint64
+	peakRecords, peakHistory uint64
 }
 
 // watch samples until stop is closed, and once more then.
@@ -58,10 +64,8 @@ func (m *meter) watch(ctx context.Context, stop <-chan struct{}) {
 }
 
 func (m *meter) sample(ctx context.Context) Sample {
-	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(heap)
 	tally := m.audit.Tally()
-	s := Sample{Seconds: time.Since(m.start).Seconds(), Arrived: tally.Arrived, Live: tally.Live(), HeapBytes: heap[0].Value.Uint64()}
+	s := Sample{Seconds: time.Since(m.start).Seconds(), Arrived: tally.Arrived, Live: tally.Live(), HeapBytes: liveHeap()}
 	s.TicketsPerSecond = s.rateSince(m.last)
 
 	ctx, cancel := context.WithTimeout(ctx, sampleInterval)
@@ -69,8 +73,23 @@ func (m *meter) sample(ctx context.Context) Sample {
 	if account, err := m.js.AccountInfo(ctx); err == nil {
 		s.StoreBytes = account.Store
 	}
+	for stream := range m.js.ListStreams(ctx).Info() {
+		switch stream.Config.Name {
+		case recordStream:
+			s.RecordBytes = stream.State.Bytes
+		case historyStream:
+			s.HistoryBytes = stream.State.Bytes
+		}
+	}
+	m.peakRecords, m.peakHistory = max(m.peakRecords, s.RecordBytes), max(m.peakHistory, s.HistoryBytes)
 	m.last, m.peakHeap, m.peakStore = s, max(m.peakHeap, s.HeapBytes), max(m.peakStore, s.StoreBytes)
 	return s
+}
+
+func liveHeap() uint64 {
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(heap)
+	return heap[0].Value.Uint64()
 }
 
 func (s Sample) rateSince(earlier Sample) float64 {

@@ -3,6 +3,7 @@
 //
 //	rig     the system under test: NATS, coordinators, agents
 //	driver  decides when tickets are made, and when the run is over
+//	host    in a rollout, starts a new server for each old one
 //	game    the simulated servers
 //	audit   judges what they saw
 //	meter   time, CPU, memory and storage
@@ -27,6 +28,8 @@ const (
 	maxServers  = 20_000
 	maxInFlight = 250_000
 	maxBatch    = 500
+	maxWaiting  = 1_000_000
+	maxPlayers  = 200_000
 )
 
 // Options describes a run. The command line has the defaults, and errors name its flags.
@@ -47,9 +50,21 @@ type Options struct {
 	RatingSpread float64
 	Seed         uint64
 	Faults       game.Faults
+	// These two are shares of the tickets, as in game.Settings.
+	Returning, SecondEnqueues float64
+	// Waiting tickets are queued first, weighed, and left waiting to the end.
+	Waiting int
 	// Patience is how long the run may go without progress before whatever is open counts as a breach.
 	Patience time.Duration
 
+	// Rollout replaces every server while Players residents queue at Rate. The run ends when that is done.
+	Rollout bool
+	Players int
+	// Surplus is how many new servers there are at first, as a share of the old ones.
+	Surplus     float64
+	NoDirectHop bool
+
+	NoMetrics   bool
 	ViaHTTP     bool
 	Connections int
 	// Coordinators is how many to run in this process.
@@ -70,15 +85,27 @@ type Options struct {
 	Logger   *slog.Logger
 }
 
+func (o *Options) mode() *config.Mode { return o.Config.Modes[o.Mode] }
+
 func (o *Options) check() error {
-	mode := o.Config.Modes[o.Mode]
+	mode := o.mode()
 	if mode == nil {
 		return fmt.Errorf("--mode: the configuration has no mode %q", o.Mode)
 	}
 	embedded := o.NATS == ""
 	switch {
-	case o.Tickets == 0 && o.Duration <= 0:
+	case o.Tickets == 0 && o.Duration <= 0 && o.Waiting == 0 && !o.Rollout:
 		return errors.New("give --tickets or --duration")
+	case o.Faults.Declines+o.Faults.Silent > 0 && mode.ReadyCheck == 0:
+		return fmt.Errorf("--declines and --silent need a ready_check in mode %q", o.Mode)
+	case o.Faults.Leavers > 0 && mode.Backfill == nil:
+		return fmt.Errorf("--leavers needs backfill in mode %q", o.Mode)
+	case o.SecondEnqueues > 0 && o.Lobbies < 2:
+		return errors.New("--second-enqueues needs at least 2 --lobbies")
+	case o.Waiting+o.InFlight > mode.MaxTickets && o.Waiting > 0:
+		return fmt.Errorf("--waiting and --in-flight come to more than the max_tickets of mode %q, %d", o.Mode, mode.MaxTickets)
+	case !embedded && o.Waiting > 0:
+		return errors.New("--waiting weighs this process, so it cannot go with --nats")
 	case o.Replicas != 1 && o.Replicas != 3:
 		return fmt.Errorf("--replicas must be 1 or 3, not %d", o.Replicas)
 	case !embedded && (o.SyncAlways || o.DropHints || o.Baseline):
@@ -87,6 +114,7 @@ func (o *Options) check() error {
 		return errors.New("--coordinators must be at least 1 without --nats")
 	}
 	return cmp.Or(
+		o.checkRollout(),
 		within("--lobbies", o.Lobbies, 1, maxServers),
 		within("--arenas", o.Arenas, 1, maxServers),
 		within("--slots", o.Slots, 1, wire.MaxSlots),
@@ -99,9 +127,35 @@ func (o *Options) check() error {
 		within("--cancels", o.Faults.Cancels, 0, 1),
 		within("--failed-teleports", o.Faults.FailedTeleports, 0, 1),
 		within("--no-shows", o.Faults.NoShows, 0, 1),
+		within("--declines", o.Faults.Declines, 0, 1),
+		within("--silent", o.Faults.Silent, 0, 1-o.Faults.Declines),
+		within("--leavers", o.Faults.Leavers, 0, 1),
+		within("--returning", o.Returning, 0, 1),
+		within("--second-enqueues", o.SecondEnqueues, 0, 1),
+		within("--waiting", o.Waiting, 0, maxWaiting),
 		within("--patience", o.Patience, time.Second, 24*time.Hour),
 		within("--connections", o.Connections, 1, 1000),
 		within("--coordinators", o.Coordinators, 0, 64),
+	)
+}
+
+func (o *Options) checkRollout() error {
+	switch {
+	case !o.Rollout && o.NoDirectHop:
+		return errors.New("--no-direct-hop needs --rollout")
+	case !o.Rollout:
+		return nil
+	case o.NATS != "":
+		return errors.New("--rollout drains every server of its cluster, so it cannot go with --nats")
+	case o.Tickets != 0 || o.Duration != 0:
+		return errors.New("--rollout ends when every server is replaced, so it takes no --tickets or --duration")
+	case o.Faults != game.Faults{} || o.Returning+o.SecondEnqueues > 0 || o.Waiting > 0:
+		return errors.New("the players of --rollout all behave, so it takes no --waiting and no share of tickets or players")
+	}
+	return cmp.Or(
+		within("--players", o.Players, 1, maxPlayers),
+		within("--rate", o.Rate, 0.001, 1e7),
+		within("--surplus", o.Surplus, 0, 1),
 	)
 }
 

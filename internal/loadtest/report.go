@@ -26,6 +26,9 @@ type Report struct {
 	Lost          int `json:"lost"`
 	DoubleMatched int `json:"doubleMatched"`
 	audit.Findings
+	// Deploy is set by a rollout, and Waiting by tickets that were left waiting.
+	*Deploy
+	Waiting *Weight `json:"waiting,omitempty"`
 	// Failure says why the run did not pass. It is empty if it did.
 	Failure string `json:"failure,omitempty"`
 
@@ -43,8 +46,21 @@ type Report struct {
 	HintsDropped        int64   `json:"hintsDropped,omitempty"`
 	PeakHeapBytes       uint64  `json:"peakHeapBytes"`
 	PeakStoreBytes      uint64  `json:"peakStoreBytes"`
+	PeakRecordBytes     uint64  `json:"peakRecordBytes"`
+	PeakHistoryBytes    uint64  `json:"peakHistoryBytes"`
 
 	Samples []Sample `json:"samples,omitempty"`
+}
+
+// Deploy is the outcome of a rollout.
+type Deploy struct {
+	Players int `json:"players"`
+	// Replaced of the Servers were drained and have gone.
+	Servers        int     `json:"servers"`
+	Replaced       int     `json:"replaced"`
+	RolloutSeconds float64 `json:"rolloutSeconds"`
+	audit.Moves
+	stopped error
 }
 
 func (r *Report) conclude(findings audit.Findings, latency *ddsketch.DDSketch, opts *Options) {
@@ -56,13 +72,20 @@ func (r *Report) conclude(findings audit.Findings, latency *ddsketch.DDSketch, o
 	switch {
 	case len(r.Breaches) > 0:
 		r.Failure = "promises were broken: " + counts(r.Breaches)
+	case r.Deploy != nil && r.stopped != nil:
+		r.Failure = "the rollout stopped: " + r.stopped.Error()
+	case r.Deploy != nil && r.StaleSaves > 0:
+		r.Failure = fmt.Sprintf("%d saves came after the player's lock had been handed on", r.StaleSaves)
+	case r.Deploy != nil && r.MatchesAborted > 0:
+		r.Failure = fmt.Sprintf("%d matches were aborted in the rollout", r.MatchesAborted)
 	case r.Live() > 0:
 		r.Failure = fmt.Sprintf("%d tickets were never answered", r.Live())
 	case faultless && r.Failed > 0:
 		r.Failure = fmt.Sprintf("%d tickets failed with no fault injected", r.Failed)
 	case faultless && opts.RatingSpread == 0 && r.Expired > 0:
 		r.Failure = fmt.Sprintf("%d tickets of equal rating expired with no fault injected", r.Expired)
-	case faultless && opts.RatingSpread == 0 && r.Arrived == 0 && r.Tickets >= 2*game.MatchSize(opts.Config.Modes[opts.Mode]):
+	case faultless && opts.RatingSpread == 0 && r.Arrived == 0 &&
+		r.Tickets-opts.Waiting-r.SecondEnqueues >= 2*game.MatchSize(opts.mode()):
 		r.Failure = "no ticket arrived"
 	}
 }
@@ -77,8 +100,9 @@ func counts[K ~string](of map[K]int) string {
 
 // String is one line of live progress.
 func (s Sample) String() string {
-	return fmt.Sprintf("%5.0f s %11s arrived %8s/s %8s live   heap %-8s store %s", s.Seconds, humanize.Comma(int64(s.Arrived)),
-		humanize.Comma(int64(s.TicketsPerSecond)), humanize.Comma(int64(s.Live)), humanize.Bytes(s.HeapBytes), humanize.Bytes(s.StoreBytes))
+	return fmt.Sprintf("%5.0f s %11s arrived %8s/s %8s live   heap %-8s store %s (records %s, history %s)", s.Seconds, humanize.Comma(int64(s.Arrived)),
+		humanize.Comma(int64(s.TicketsPerSecond)), humanize.Comma(int64(s.Live)), humanize.Bytes(s.HeapBytes),
+		humanize.Bytes(s.StoreBytes), humanize.Bytes(s.RecordBytes), humanize.Bytes(s.HistoryBytes))
 }
 
 // Print writes the report for a person.
@@ -96,7 +120,24 @@ func (r *Report) Print(out io.Writer) error {
 	if r.Requeues+r.CancelsTooLate+r.LateArrivals > 0 {
 		row("Detours", "%d queued again, %d cancels too late, %d late arrivals", r.Requeues, r.CancelsTooLate, r.LateArrivals)
 	}
+	if r.Deploy == nil && r.Returning+r.SecondEnqueues > 0 {
+		row("Players", "%d tickets of returning players, %d second tickets refused", r.Returning, r.SecondEnqueues)
+	}
 	row("Matches", "%d, of which %d aborted", r.Matches, r.MatchesAborted)
+	if r.Leavers+r.Backfilled > 0 {
+		row("Backfill", "%d players left, %d tickets joined running matches", r.Leavers, r.Backfilled)
+	}
+	if r.Deploy != nil {
+		row("Rollout", "%d of %d servers replaced in %.1f s, under %d players", r.Replaced, r.Servers, r.RolloutSeconds, r.Players)
+		row("Moves", "%d migrated, %d stops in a hall, %d tickets moved; %d dropped, %d landed on the old build",
+			r.Migrated, r.ViaHall, r.TicketsMoved, r.Dropped, r.LandedOnOldBuild)
+		row("Saves", "%d, of which %d stale", r.Saves, r.StaleSaves)
+		row("Longest close", "%.0f ms to empty a lobby of %d", r.LongestCloseMs, r.LongestClosePlayers)
+	}
+	if c := r.Waiting; c != nil {
+		row("A waiting ticket", "%d B resident and %d B of heap, over %d tickets", c.Resident, c.Heap, c.Tickets)
+		row("", "heap: coordinator %d B, NATS %d B, agents %d B, games and audit %d B", c.Coordinator, c.NATS, c.Agents, c.Games)
+	}
 	row("Throughput", "%.0f tickets/s", r.TicketsPerSecond)
 	row("Enqueue to order", "p50 %.1f ms, p99 %.1f ms", r.AssignP50Ms, r.AssignP99Ms)
 	row("CPU", "%.1f µs a ticket, in this process", r.CPUMicrosPerTicket)
@@ -109,7 +150,8 @@ func (r *Report) Print(out io.Writer) error {
 	if r.HintsDropped > 0 {
 		row("Hints dropped", "%d", r.HintsDropped)
 	}
-	row("Peak", "heap %s, store %s", humanize.Bytes(r.PeakHeapBytes), humanize.Bytes(r.PeakStoreBytes))
+	row("Peak", "heap %s, store %s (records %s, history %s)", humanize.Bytes(r.PeakHeapBytes), humanize.Bytes(r.PeakStoreBytes),
+		humanize.Bytes(r.PeakRecordBytes), humanize.Bytes(r.PeakHistoryBytes))
 	if r.Failure == "" {
 		row("Audit", "passed: none lost, none matched twice, no other breach")
 	} else {

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -18,7 +18,9 @@ import (
 
 	"github.com/mustermm/muster/coordinator"
 	"github.com/mustermm/muster/internal/loadtest/audit"
+	"github.com/mustermm/muster/internal/loadtest/game"
 	"github.com/mustermm/muster/internal/natsx"
+	"github.com/mustermm/muster/internal/telemetry"
 	"github.com/mustermm/muster/internal/wire"
 	lobbyagent "github.com/mustermm/muster/lobby-agent"
 	"github.com/mustermm/muster/proto/muster/v1/musterv1connect"
@@ -43,6 +45,15 @@ type rig struct {
 	droppedHints *nats.Subscription
 	kvWrite      time.Duration // of CPU, if it was measured
 
+	agents   *crew
+	agentLog *slog.Logger
+	conns    []*nats.Conn // that the agents share
+	made     atomic.Int32 // agents
+	sidecars *sidecars    // nil unless the games use HTTP
+
+	// tamper, in tests, comes between a rollout's games and their agents.
+	tamper func(*game.VenueSpec)
+
 	closers []func()
 }
 
@@ -52,16 +63,10 @@ type server[API any] struct {
 	api API
 }
 
-// service is a coordinator or an agent.
-type service interface {
-	Run(context.Context) error
-	Ready() <-chan struct{}
-	Check() error
-}
-
 func newRig(ctx context.Context, opts *Options) *rig {
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	r := &rig{opts: opts, run: audit.Run("lt" + strings.ToLower(rand.Text()[:8]))}
+	r.agentLog = slog.New(warningsOnly{opts.Logger.Handler()})
 	r.life, r.fail = context.WithCancelCause(context.WithoutCancel(ctx))
 	return r
 }
@@ -145,6 +150,9 @@ func (r *rig) startCoordinators(ctx context.Context) error {
 			return err
 		}
 		opts := coordinator.Options{Config: r.opts.Config.Text, Logger: r.opts.Logger}
+		if !r.opts.NoMetrics {
+			opts.Observe = telemetry.NewObserver(r.opts.Logger).Observe
+		}
 		if r.cluster != nil || r.opts.Replicas > 1 {
 			opts.Replicas = r.opts.Replicas
 		}
@@ -154,82 +162,85 @@ func (r *rig) startCoordinators(ctx context.Context) error {
 		}
 		r.coordinators, services = append(r.coordinators, c), append(services, c)
 	}
-	return r.launch(ctx, "a coordinator", services)
+	return r.newCrew("a coordinator").launch(ctx, nil, services...)
 }
 
-func (r *rig) startAgents(ctx context.Context) error {
-	conns := make([]*nats.Conn, r.opts.Connections)
-	for i := range conns {
-		var err error
-		if conns[i], err = r.connect(ctx); err != nil {
+func (r *rig) startAgents(ctx context.Context) (err error) {
+	r.conns = make([]*nats.Conn, r.opts.Connections)
+	for i := range r.conns {
+		if r.conns[i], err = r.connect(ctx); err != nil {
 			return err
 		}
 	}
-	var sidecars *sidecars
 	if r.opts.ViaHTTP {
-		var err error
-		if sidecars, err = serveSidecars(r.fail); err != nil {
+		if r.sidecars, err = serveSidecars(r.fail); err != nil {
 			return err
 		}
-		r.closers = append(r.closers, sidecars.close)
+		r.closers = append(r.closers, r.sidecars.close)
+	}
+	if r.agents = r.newCrew("an agent"); r.opts.Rollout {
+		return nil // Its host starts them.
 	}
 
 	var services []service
-	region, build := region(r.opts.Config.Modes[r.opts.Mode]), string(r.run)
 	for i := range r.opts.Lobbies {
-		id := build + "-lobby-" + strconv.Itoa(i+1)
-		agent, err := lobbyagent.New(conns[i%len(conns)], lobbyagent.Options{
-			ID: id, Address: id, Region: region, Build: build, Logger: r.opts.Logger,
-		})
+		spec := game.VenueSpec{ID: r.serverID("lobby", i+1), Build: string(r.run)}
+		agent, err := r.newLobby(&spec)
 		if err != nil {
 			return err
 		}
-		lobby := server[musterv1connect.LobbyServiceClient]{id, agent}
-		if sidecars != nil {
-			lobby.api = musterv1connect.NewLobbyServiceClient(sidecars.client, sidecars.mount(id, agent), plainJSON)
-		}
-		r.lobbies, services = append(r.lobbies, lobby), append(services, agent)
+		r.lobbies, services = append(r.lobbies, server[musterv1connect.LobbyServiceClient]{spec.ID, spec.Lobby}), append(services, agent)
 	}
 	for i := range r.opts.Arenas {
-		id := build + "-arena-" + strconv.Itoa(i+1)
-		agent, err := transitagent.New(conns[i%len(conns)], transitagent.Options{
-			ID: id, Address: id, Region: region, Build: build, Slots: r.opts.Slots, Modes: []string{r.opts.Mode}, Logger: r.opts.Logger,
-		})
+		spec := game.VenueSpec{ID: r.serverID("arena", i+1), Build: string(r.run), Capacity: r.opts.Slots}
+		agent, err := r.newTransit(&spec)
 		if err != nil {
 			return err
 		}
-		arena := server[musterv1connect.TransitServiceClient]{id, agent}
-		if sidecars != nil {
-			arena.api = musterv1connect.NewTransitServiceClient(sidecars.client, sidecars.mount(id, agent), plainJSON)
-		}
-		r.arenas, services = append(r.arenas, arena), append(services, agent)
+		r.arenas, services = append(r.arenas, server[musterv1connect.TransitServiceClient]{spec.ID, spec.Transit}), append(services, agent)
 	}
-	return r.launch(ctx, "an agent", services)
+	return r.agents.launch(ctx, nil, services...)
 }
 
-// launch runs services until the rig closes, and returns once all are ready.
-func (r *rig) launch(ctx context.Context, what string, services []service) error {
-	life, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var running sync.WaitGroup
-	r.closers = append(r.closers, running.Wait, stop)
-	for _, s := range services {
-		running.Go(func() {
-			if err := s.Run(life); life.Err() == nil {
-				r.fail(fmt.Errorf("%s stopped: %w", what, err))
-			}
-		})
+func (r *rig) serverID(role string, number int) string {
+	return string(r.run) + "-" + role + "-" + strconv.Itoa(number)
+}
+
+func (r *rig) nextConn() *nats.Conn { return r.conns[int(r.made.Add(1))%len(r.conns)] }
+
+// newLobby makes an agent, and puts the game's way to it in spec. So does newTransit.
+func (r *rig) newLobby(spec *game.VenueSpec) (service, error) {
+	agent, err := lobbyagent.New(r.nextConn(), lobbyagent.Options{
+		ID: spec.ID, Address: spec.ID, Region: region(r.opts.mode()), Build: spec.Build, Capacity: spec.Capacity,
+		Shutdown: lobbyagent.Shutdown{NoDirectHop: r.opts.NoDirectHop}, Logger: r.agentLog,
+	})
+	if err != nil {
+		return nil, err
 	}
-	timeout := time.After(startTimeout)
-	for _, s := range services {
-		select {
-		case <-s.Ready():
-		case <-timeout:
-			return fmt.Errorf("%s was not ready within %s: %w", what, startTimeout, s.Check())
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
+	if spec.Lobby = agent; r.sidecars != nil {
+		spec.Lobby = musterv1connect.NewLobbyServiceClient(r.sidecars.client, r.sidecars.mount(spec.ID, agent), plainJSON)
 	}
-	return nil
+	return abrupt{agent}, nil
+}
+
+func (r *rig) newTransit(spec *game.VenueSpec) (service, error) {
+	opts := transitagent.Options{
+		ID: spec.ID, Address: spec.ID, Region: region(r.opts.mode()), Build: spec.Build, Hall: spec.Hall,
+		Shutdown: transitagent.Shutdown{NoDirectHop: r.opts.NoDirectHop}, Logger: r.agentLog,
+	}
+	if spec.Hall {
+		opts.Capacity = spec.Capacity
+	} else {
+		opts.Slots, opts.Modes = spec.Capacity, []string{r.opts.Mode}
+	}
+	agent, err := transitagent.New(r.nextConn(), opts)
+	if err != nil {
+		return nil, err
+	}
+	if spec.Transit = agent; r.sidecars != nil {
+		spec.Transit = musterv1connect.NewTransitServiceClient(r.sidecars.client, r.sidecars.mount(spec.ID, agent), plainJSON)
+	}
+	return abrupt{agent}, nil
 }
 
 // stats adds up the counters of this process's coordinators. They go in the report, never in the audit.

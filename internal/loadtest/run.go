@@ -1,6 +1,7 @@
 package loadtest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -24,6 +25,9 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 	if err := opts.check(); err != nil {
 		return nil, err
 	}
+	if opts.Waiting > 0 {
+		runtime.MemProfileRate = weighingRate
+	}
 	r := newRig(ctx, &opts)
 	defer r.close()
 	// Until there are tickets to see through, ctx ends everything.
@@ -44,39 +48,35 @@ func play(offering context.Context, r *rig) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &driver{
-		opts:     opts,
-		maker:    newTicketMaker(r.run, opts),
-		random:   rand.New(rand.NewPCG(opts.Seed, 2)),
-		progress: make(chan struct{}, 1),
-	}
+	d := &driver{opts: opts, random: rand.New(rand.NewPCG(opts.Seed, 2)), progress: make(chan struct{}, 1)}
 	notes := audit.New(r.run, audit.Hooks{
 		Progress: d.signal,
 		Assigned: func(took time.Duration) { _ = latency.Add(micros(took) / 1000) }, // Any finite number is taken.
 	})
-	d.world = game.NewWorld(life, game.Settings{Run: r.run, Audit: notes, Batch: opts.Batch, Seed: opts.Seed, Faults: opts.Faults})
+	notes.Expect(rules(r))
+	d.world = game.NewWorld(life, game.Settings{
+		Run: r.run, Audit: notes, Batch: opts.Batch, Seed: opts.Seed, Faults: opts.Faults,
+		Returning: opts.Returning, SecondEnqueues: opts.SecondEnqueues, Backfill: opts.mode().Backfill != nil,
+	})
 	defer d.world.Stop()
-	var arenas []*game.Arena
-	for _, arena := range r.arenas {
-		arenas = append(arenas, d.world.AddArena(arena.id, opts.Slots, arena.api))
-	}
-	for _, lobby := range r.lobbies {
-		d.lobbies = append(d.lobbies, d.world.AddLobby(lobby.id, lobby.api))
-	}
+	offering, stop := context.WithCancel(offering)
+	defer stop()
+	context.AfterFunc(d.world.Context(), stop)
 
-	if err := measure(offering, r, d, report); err != nil {
-		return nil, err
+	if err = populate(offering, r, d, report); err == nil {
+		err = measure(offering, r, d, report)
 	}
-	if err := context.Cause(d.world.Context()); err != nil {
+	if err := cmp.Or(context.Cause(d.world.Context()), err); err != nil {
 		return nil, err
 	}
 	d.world.Stop()
 	inspection, cancel := context.WithTimeout(life, opts.Patience)
 	defer cancel()
-	for _, arena := range arenas {
-		if err := arena.Inspect(inspection); err != nil {
-			return nil, fmt.Errorf("inspect an arena: %w", err)
-		}
+	if err := d.crowd.Inspect(inspection); err != nil {
+		return nil, fmt.Errorf("inspect an arena: %w", err)
+	}
+	if opts.Rollout {
+		report.Deploy.Moves = notes.Moves()
 	}
 	if r.droppedHints != nil {
 		if report.HintsDropped, err = r.droppedHints.Delivered(); err != nil {
@@ -87,13 +87,36 @@ func play(offering context.Context, r *rig) (*Report, error) {
 	return report, nil
 }
 
+func rules(r *rig) audit.Rules {
+	mode := r.opts.mode()
+	rules := audit.Rules{ReadyCheck: mode.ReadyCheck > 0, Build: r.newBuild()}
+	if mode.Backfill != nil && !r.opts.Rollout {
+		rules.Seats = map[string]int{}
+		for _, team := range mode.Rules.Teams {
+			rules.Seats[team.Name] = team.Size
+		}
+	}
+	return rules
+}
+
+// populate starts the games, and does whatever comes before the measured part of the run.
+func populate(ctx context.Context, r *rig, d *driver, report *Report) (err error) {
+	if r.opts.Rollout {
+		h, err := newHost(ctx, r, d.world)
+		report.Deploy = &Deploy{Players: r.opts.Players}
+		d.crowd, d.alongside = h.town, func(ctx context.Context) { h.replace(ctx, report.Deploy) }
+		return err
+	}
+	passers := newPassers(r, d.world)
+	if d.crowd = passers; r.opts.Waiting > 0 {
+		report.Waiting, err = weighWaiting(ctx, r, d, passers)
+	}
+	return err
+}
+
 // measure drives the run from its first ticket to its last match, and records what that cost.
 func measure(offering context.Context, r *rig, d *driver, report *Report) error {
 	life := d.world.Context()
-	offering, cancel := context.WithCancel(offering)
-	defer cancel()
-	context.AfterFunc(life, cancel)
-
 	runtime.GC()
 	if r.opts.CPUProfile != nil {
 		if err := pprof.StartCPUProfile(r.opts.CPUProfile); err != nil {
@@ -119,6 +142,7 @@ func measure(offering context.Context, r *rig, d *driver, report *Report) error 
 
 	report.Tally, report.Seconds = d.world.Audit.Tally(), end.Sub(m.start).Seconds()
 	report.PeakHeapBytes, report.PeakStoreBytes, report.Samples = m.peakHeap, m.peakStore, m.series()
+	report.PeakRecordBytes, report.PeakHistoryBytes = m.peakRecords, m.peakHistory
 	if arrived := float64(report.Arrived); arrived > 0 {
 		report.TicketsPerSecond, report.CPUMicrosPerTicket = arrived/report.Seconds, micros(cpu)/arrived
 		if now := r.stats(); r.cluster != nil {

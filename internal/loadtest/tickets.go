@@ -28,7 +28,7 @@ type ticketMaker struct {
 }
 
 func newTicketMaker(run audit.Run, opts *Options) *ticketMaker {
-	mode := opts.Config.Modes[opts.Mode]
+	mode := opts.mode()
 	return &ticketMaker{run: run, mode: mode, teams: game.TeamSizes(mode), spread: opts.RatingSpread, random: rand.New(rand.NewPCG(opts.Seed, 1))}
 }
 
@@ -40,13 +40,15 @@ func region(mode *config.Mode) string {
 	return mode.Rules.Regions[0]
 }
 
-func (m *ticketMaker) next(due time.Time) game.Ticket {
+func (m *ticketMaker) next(due time.Time) game.Ticket { return m.nextUpTo(largestParty, due) }
+
+func (m *ticketMaker) nextUpTo(largest int, due time.Time) game.Ticket {
 	if m.room == 0 {
 		m.room, m.team = m.teams[m.team], (m.team+1)%len(m.teams)
 	}
 	// Half of the parties are solo players.
 	size := 1
-	if most := min(m.room, largestParty); most > 1 && m.random.IntN(2) == 0 {
+	if most := min(m.room, largest); most > 1 && m.random.IntN(2) == 0 {
 		size = 2 + m.random.IntN(most-1)
 	}
 	m.room -= size

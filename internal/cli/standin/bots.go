@@ -147,7 +147,7 @@ func (b *Bots) party(playerID string) *party {
 
 // hear passes an event to each party that it concerns.
 func (b *Bots) hear(from game.Server, event *musterv1.Event) {
-	ids := slices.Concat(event.GetTicket().GetPlayerIds(), event.GetMoveFailed().GetPlayerIds())
+	ids := slices.Concat(event.GetTicket().GetPlayerIds(), event.GetMoveFailed().GetPlayerIds(), event.GetReadyCheck().GetUnanswered())
 	for _, traveller := range event.GetTeleport().GetPlayers() {
 		ids = append(ids, traveller.Id)
 	}
@@ -209,6 +209,9 @@ func (b *Bots) read(ctx context.Context, p *party, l letter) (idle bool) {
 			}
 		}
 		return kind.Teleport.MatchId == "" && p.away <= 0
+	case *musterv1.Event_ReadyCheck:
+		b.accept(ctx, p, kind.ReadyCheck)
+		return false
 	case *musterv1.Event_Ticket:
 		return kind.Ticket.State > musterv1.TicketState_TICKET_STATE_ARRIVED
 	default: // The way home failed, so they reconnect by themselves.
@@ -217,6 +220,12 @@ func (b *Bots) read(ctx context.Context, p *party, l letter) (idle bool) {
 		}
 		return true
 	}
+}
+
+func (b *Bots) accept(ctx context.Context, p *party, prompt *musterv1.ReadyPrompt) {
+	_, err := game.Call(ctx, p.lobby.AnswerReadyCheck,
+		&musterv1.AnswerReadyCheckRequest{TicketId: prompt.TicketId, MatchId: prompt.MatchId, Accept: new(true)})
+	b.note("AnswerReadyCheck", err)
 }
 
 func (b *Bots) travel(ctx context.Context, p *party, from game.Server, order *musterv1.Teleport, traveller *musterv1.Traveller) {

@@ -31,6 +31,15 @@ const (
 	WaitLost            Kind = "waitLost"            // A ticket's waiting time fell.
 	OverSlots           Kind = "overSlots"           // An arena held more matches than it has slots.
 	SlotLeaked          Kind = "slotLeaked"          // A slot was still held at the end.
+	TwoTickets          Kind = "twoTickets"          // A player with a live ticket was given another.
+	NotAccepted         Kind = "notAccepted"         // A match got a server before all its players had accepted.
+	TeamOverfilled      Kind = "teamOverfilled"      // A team had more players than seats.
+	SentBack            Kind = "sentBack"            // A leaver was ordered to the match that they had left.
+	Dropped             Kind = "dropped"             // A player was disconnected, or never got back to a lobby.
+	OldBuild            Kind = "oldBuild"            // A player of a closing server landed on the old build.
+	PartySplit          Kind = "partySplit"          // A party landed on two lobbies.
+	ServerOverfilled    Kind = "serverOverfilled"    // A lobby or hall had more players than its capacity.
+	StaleSave           Kind = "staleSave"           // A save under an outdated fencing number was, or would be, accepted.
 )
 
 const (
@@ -45,6 +54,15 @@ type Hooks struct {
 	Assigned func(time.Duration)
 	// Progress is called when a ticket ends or a slot is freed.
 	Progress func()
+}
+
+// Rules is what a run's configuration adds to the promises.
+type Rules struct {
+	ReadyCheck bool
+	// Seats is each team's size, by name, in a mode with backfill. Its arenas must report every leaver to Left.
+	Seats map[string]int
+	// Build is what the players of closing servers must land on.
+	Build string
 }
 
 // Tally counts what has been seen so far.
@@ -62,6 +80,12 @@ type Tally struct {
 	LateArrivals   int `json:"lateArrivals"`
 	Matches        int `json:"matches"`
 	MatchesAborted int `json:"matchesAborted"`
+	// Returning tickets had players who had played before. SecondEnqueues were refused, as they must be.
+	Returning      int `json:"returning,omitempty"`
+	SecondEnqueues int `json:"secondEnqueues,omitempty"`
+	// Leavers left a running match. Backfilled tickets were given seats in one.
+	Leavers    int `json:"leavers,omitempty"`
+	Backfilled int `json:"backfilled,omitempty"`
 	// Unanswered tickets are waiting for Enqueue's answer.
 	Unanswered int `json:"-"`
 	// MatchesOver have freed their slot.
@@ -86,6 +110,7 @@ type Findings struct {
 type Audit struct {
 	run   Run
 	hooks Hooks
+	rules Rules
 
 	mu       sync.Mutex
 	tickets  map[uint64]*ticket
@@ -95,6 +120,11 @@ type Audit struct {
 	arenas   map[string]*arena
 	tally    Tally
 	findings Findings
+
+	// returned gives the live ticket of players who have come back, by the number in their ids.
+	returned map[uint64]uint64
+	accepted acceptances
+	deploy   deploy
 }
 
 // New starts the audit of one run. Ids of other runs are ignored.
@@ -113,8 +143,13 @@ func New(run Run, hooks Hooks) *Audit {
 		matches:  map[string]*match{},
 		arenas:   map[string]*arena{},
 		findings: Findings{Breaches: map[Kind]int{}, Reasons: map[string]int{}},
+		returned: map[uint64]uint64{},
+		deploy:   deploy{closed: map[string]bool{}, homes: map[uint64][][]string{}, fences: map[string]int64{}},
 	}
 }
+
+// Expect adds to what is checked. Call it before the games start.
+func (a *Audit) Expect(rules Rules) { a.rules = rules }
 
 // Tally gives the counts so far.
 func (a *Audit) Tally() Tally {

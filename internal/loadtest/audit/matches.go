@@ -11,6 +11,7 @@ type match struct {
 	reached         bool // someone was admitted
 	// suspects were admitted here and then elsewhere, which is right only if this match was aborted.
 	suspects []string
+	crew     *crew // nil without backfill
 }
 
 type arena struct {
@@ -31,8 +32,20 @@ func (a *Audit) Rostered(address string, roster *musterv1.Match) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	m := a.match(roster.Id, address)
-	if m.open || m.over || m.address != address {
+	if m.over || m.address != address {
 		return
+	}
+	if m.open {
+		if m.crew != nil {
+			a.tally.Backfilled += a.seatAll(m, roster)
+		}
+		return
+	}
+	if a.rules.ReadyCheck {
+		a.checkAccepted(roster)
+	}
+	if a.rules.Seats != nil {
+		m.crew = newCrew()
 	}
 	m.open = true
 	a.tally.Matches++
@@ -40,12 +53,23 @@ func (a *Audit) Rostered(address string, roster *musterv1.Match) {
 	if arena.held++; arena.held > arena.slots {
 		arena.excess++
 	}
+	a.seatAll(m, roster)
+}
+
+// seatAll counts the tickets that are new to a match.
+func (a *Audit) seatAll(m *match, roster *musterv1.Match) (tickets int) {
 	for _, seat := range roster.Seats {
 		// A party is counted once, by its first member.
-		if number, member := a.run.ParsePlayer(seat.Player.GetId()); member == 0 {
+		number, member := a.run.ParsePlayer(seat.Player.GetId())
+		if seat.TicketId != "" {
+			number = a.run.ParseTicket(seat.TicketId)
+		}
+		if member == 0 && m.crew.isNew(seat.Player.GetId()) {
 			a.seat(number, m)
+			tickets++
 		}
 	}
+	return tickets
 }
 
 func (a *Audit) seat(number uint64, m *match) {

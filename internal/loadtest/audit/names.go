@@ -6,7 +6,7 @@ import (
 )
 
 // Run is the prefix that keeps one run's ids apart from every other's. Ticket 7 is "RUN-7" and its first
-// player is "RUN-7-0", so an id says whose it is without a table.
+// player is "RUN-7-0", so an id says whose it is without a table. A player who queues again keeps that id.
 type Run string
 
 // Player is the id of one member of a ticket's party.
@@ -16,7 +16,10 @@ func (r Run) Player(ticket uint64, member int) string {
 	return string(strconv.AppendInt(id, int64(member), 10))
 }
 
-// TicketOf is the id of a player's ticket.
+// Ticket is the id of a ticket.
+func (r Run) Ticket(number uint64) string { return string(r) + "-" + strconv.FormatUint(number, 10) }
+
+// TicketOf is the id of a player's first ticket.
 func TicketOf(player string) string { return player[:max(0, strings.LastIndexByte(player, '-'))] }
 
 // ParseTicket gives a ticket's number. It is 0 for an id that is not of this run.

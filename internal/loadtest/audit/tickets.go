@@ -2,6 +2,7 @@ package audit
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
@@ -12,7 +13,9 @@ const waitSlack = 0.02
 
 type ticket struct {
 	number  uint64
+	first   uint64 // the number in its players' ids, if that is another
 	lobby   string
+	former  []string // the servers that it has been carried from
 	due     time.Time
 	players []player
 	matches []*match // that it was ordered to
@@ -25,6 +28,7 @@ type ticket struct {
 	queuedAgain  int32 // the highest count that came with the state QUEUED
 	rosters      int
 
+	unwanted  bool  // Cancel was called
 	cancelled bool  // Cancel said so
 	tooLate   bool  // Cancel said so
 	lateAt    int32 // requeues, at that answer
@@ -44,7 +48,8 @@ type ending struct {
 	spare uint8
 }
 
-// Sent notes that a lobby is about to enqueue a ticket. Numbers rise from 1.
+// Sent notes that a lobby is about to enqueue a ticket. Numbers rise from 1. A ticket that is meant to wait
+// has no due time.
 func (a *Audit) Sent(lobby string, number uint64, players int, due time.Time) {
 	t := &ticket{number: number, lobby: lobby, due: due, players: make([]player, players), calls: 1}
 	a.mu.Lock()
@@ -56,6 +61,32 @@ func (a *Audit) Sent(lobby string, number uint64, players int, due time.Time) {
 	a.tally.Unanswered++
 }
 
+// Returns notes that a ticket which was just Sent has the players of ticket first, none of whose tickets is Open.
+func (a *Audit) Returns(number, first uint64) {
+	a.with(number, func(t *ticket) {
+		t.first, a.returned[first] = first, number
+		a.tally.Returning++
+	})
+}
+
+// Open says that a ticket has yet to be seen to its end.
+func (a *Audit) Open(number uint64) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.tickets[number] != nil
+}
+
+// EnqueuedAgain notes the answer to a second ticket for a player of one that is live.
+func (a *Audit) EnqueuedAgain(number uint64, acknowledged bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if acknowledged {
+		a.breach(TwoTickets, "a player of ticket %d was given a second one while it waited", number)
+	} else {
+		a.tally.SecondEnqueues++
+	}
+}
+
 // Enqueued notes Enqueue's last answer.
 func (a *Audit) Enqueued(number uint64, acknowledged bool) {
 	a.with(number, func(t *ticket) {
@@ -63,7 +94,7 @@ func (a *Audit) Enqueued(number uint64, acknowledged bool) {
 		a.tally.Unanswered--
 		t.acknowledged = acknowledged
 		if !acknowledged && t.final == unspecified {
-			delete(a.tickets, number)
+			a.forget(t)
 			a.tally.Refused++
 			a.hooks.Progress()
 		}
@@ -72,7 +103,10 @@ func (a *Audit) Enqueued(number uint64, acknowledged bool) {
 
 // Cancelling notes that a lobby is about to call Cancel.
 func (a *Audit) Cancelling(number uint64) {
-	a.with(number, func(t *ticket) { t.calls++ })
+	a.with(number, func(t *ticket) {
+		t.calls++
+		t.unwanted = true
+	})
 }
 
 // CancelAnswered notes the ticket that Cancel gave, or nil for an error.
@@ -105,8 +139,10 @@ func (a *Audit) Heard(lobby string, event *musterv1.Ticket) {
 	t := a.tickets[number]
 	was := a.finalState(number)
 	switch {
-	case t != nil && t.lobby != lobby:
+	case t != nil && t.lobby != lobby && !slices.Contains(t.former, lobby):
 		a.breach(WrongLobby, "%s heard of ticket %d, which is on %s", lobby, number, t.lobby)
+	case event.MovedTo != "", t != nil && t.lobby != lobby && !Final(event.State):
+		// The server that has the ticket now may have said more already.
 	case was != unspecified && was != event.State:
 		a.breach(WrongEnding, "ticket %d was %s and then %s", number, was, event.State)
 	case t != nil && was == unspecified:
@@ -139,6 +175,9 @@ func (a *Audit) advance(t *ticket, event *musterv1.Ticket) {
 	a.tally.Requeues += int(t.requeues)
 	if event.State != arrived {
 		a.findings.Reasons[event.Reason.String()]++
+		if t.former != nil && !t.unwanted && event.State != expired {
+			a.breach(Lost, "ticket %d did not outlast its players' move: %s", t.number, event.Reason)
+		}
 		if event.Reason == musterv1.Reason_REASON_UNSPECIFIED {
 			a.breach(WrongEnding, "ticket %d is %s with no reason", t.number, event.State)
 		}
@@ -155,8 +194,11 @@ func (a *Audit) Ordered(lobby string, order *musterv1.Teleport, now time.Time) {
 	m := a.match(order.MatchId, order.Address)
 	defer a.forgetIfDone(m)
 	for _, traveller := range order.Players {
-		number, member := a.run.ParsePlayer(traveller.Id)
+		number, member := a.ticketOf(traveller.Id)
 		t := a.tickets[number]
+		if m.crew.hasLeft(traveller.Id) {
+			a.breach(SentBack, "%s was ordered back to match %s", traveller.Id, m.id)
+		}
 		switch state := a.finalState(number); {
 		case state == cancelled, t != nil && t.cancelled:
 			a.breach(CancelBroken, "%s was ordered to move after the ticket was cancelled", traveller.Id)
@@ -170,7 +212,7 @@ func (a *Audit) Ordered(lobby string, order *musterv1.Teleport, now time.Time) {
 				a.breach(TwoOrders, "%s got order %s with %s under way", traveller.Id, order.OrderId, p.order)
 			}
 			p.order, p.lapses = order.OrderId, lapses
-			if len(t.matches) == 0 {
+			if len(t.matches) == 0 && !t.due.IsZero() {
 				a.hooks.Assigned(now.Sub(t.due))
 			}
 			if t.match(m.id) == nil {
@@ -237,12 +279,22 @@ func (a *Audit) with(number uint64, change func(*ticket)) {
 }
 
 func (a *Audit) withPlayer(id string, change func(*ticket, *player)) {
-	number, member := a.run.ParsePlayer(id)
-	a.with(number, func(t *ticket) {
-		if member < len(t.players) {
-			change(t, &t.players[member])
-		}
-	})
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	number, member := a.ticketOf(id)
+	if t := a.tickets[number]; t != nil && member < len(t.players) {
+		change(t, &t.players[member])
+		a.trySettle(t)
+	}
+}
+
+// ticketOf gives a player's live ticket, or else their first.
+func (a *Audit) ticketOf(player string) (number uint64, member int) {
+	number, member = a.run.ParsePlayer(player)
+	if latest, ok := a.returned[number]; ok {
+		return latest, member
+	}
+	return number, member
 }
 
 func (t *ticket) match(id string) *match {
@@ -273,6 +325,9 @@ func (a *Audit) finalState(number uint64) musterv1.TicketState {
 }
 
 func (a *Audit) trySettle(t *ticket) {
+	if t.final == unspecified && a.deploy.closed[t.lobby] {
+		a.arriveUnheard(t)
+	}
 	if t.final != unspecified && t.calls == 0 {
 		a.settle(t)
 	}
@@ -313,5 +368,10 @@ func (a *Audit) settle(t *ticket) {
 		m.tickets--
 		a.forgetIfDone(m)
 	}
+	a.forget(t)
+}
+
+func (a *Audit) forget(t *ticket) {
 	delete(a.tickets, t.number)
+	delete(a.returned, t.first)
 }

@@ -3,7 +3,9 @@ package game
 import (
 	"cmp"
 	"context"
+	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"connectrpc.com/connect"
@@ -24,6 +26,11 @@ type Arena struct {
 	starts  pump[*musterv1.Assembled, struct{}]
 	ends    pump[string, struct{}]
 	leavers *leavers
+
+	// With backfill, the rest is guarded by mu.
+	mu      sync.Mutex
+	random  *rand.Rand
+	rosters map[string][]*musterv1.Seat // of those who have not left
 }
 
 // trip is a player on the way to an arena.
@@ -51,6 +58,7 @@ func (t *trip) to() string { return t.arena.address }
 // AddArena starts an arena's game. The address must be the one that its agent registers.
 func (w *World) AddArena(address string, slots int, api musterv1connect.TransitServiceClient) *Arena {
 	a := &Arena{world: w, address: address, api: api, leavers: w.reportLeavers(address, api)}
+	a.random, a.rosters = w.random(address), map[string][]*musterv1.Seat{}
 	a.admits = pump[*trip, *musterv1.AdmitResponse]{
 		world: w,
 		one:   func(ctx context.Context, t *trip) (*musterv1.AdmitResponse, error) { return api.Admit(ctx, &t.req) },
@@ -79,7 +87,7 @@ func (w *World) AddArena(address string, slots int, api musterv1connect.TransitS
 			resp, err := api.EndMatchBatch(ctx, &musterv1.EndMatchBatchRequest{Requests: convert(ids, endRequest)})
 			return convert(resp.GetResults(), matchOutcome), err
 		},
-		done: func(id string, _ struct{}, err error) { a.released(id, "EndMatch", err) },
+		done: func(id string, _ struct{}, err error) { w.released(w.ctx, address, id, "EndMatch", err) },
 	}
 	w.Audit.Opened(address, slots)
 	w.mu.Lock()
@@ -115,9 +123,12 @@ func (a *Arena) admitted(t *trip, resp *musterv1.AdmitResponse, err error) {
 	} else {
 		a.world.Audit.Presented(t.req.PlayerId, resp.GetMatchId())
 	}
-	if err == nil {
+	switch {
+	case err == nil && a.world.Backfill:
+		a.world.Audit.Joined(resp.MatchId, resp.Team, t.req.PlayerId)
+	case err == nil:
 		a.leavers.add(t.req.PlayerId)
-	} else if connect.CodeOf(err) != connect.CodePermissionDenied {
+	case connect.CodeOf(err) != connect.CodePermissionDenied:
 		a.world.check(a.address, "Admit", err)
 	}
 }
@@ -128,13 +139,14 @@ func (a *Arena) handle(reply *musterv1.PollResponse) {
 		switch kind := event.Kind.(type) {
 		case *musterv1.Event_Match:
 			a.world.Audit.Rostered(a.address, kind.Match)
+			if a.world.Backfill {
+				a.remember(kind.Match)
+			}
 		case *musterv1.Event_Assembled:
 			assembled = append(assembled, kind.Assembled)
 		case *musterv1.Event_MatchOver:
-			a.world.Audit.Aborted(kind.MatchOver)
-			if kind.MatchOver.SlotHeld {
-				a.release(kind.MatchOver.MatchId)
-			}
+			a.world.aborted(a.world.ctx, a.address, a.api, kind.MatchOver)
+			a.clearOut(kind.MatchOver.MatchId)
 		}
 	}
 	a.starts.push(assembled...)
@@ -143,10 +155,11 @@ func (a *Arena) handle(reply *musterv1.PollResponse) {
 func (a *Arena) started(match *musterv1.Assembled, _ struct{}, err error) {
 	switch {
 	case err != nil:
-		// A match that Muster aborted meanwhile is dealt with when MatchOver comes.
-		if code := connect.CodeOf(err); code != connect.CodeFailedPrecondition && code != connect.CodeNotFound {
+		if !overtaken(err) {
 			a.world.check(a.address, "StartMatch", err)
 		}
+	case a.world.Backfill:
+		a.world.errand(func() { a.playOpen(match) })
 	case len(match.Missing) == 0:
 		a.end(match.MatchId)
 	default:
@@ -161,22 +174,6 @@ func (a *Arena) started(match *musterv1.Assembled, _ struct{}, err error) {
 func (a *Arena) end(id string) {
 	a.world.Audit.Releasing(id)
 	a.ends.push(id)
-}
-
-func (a *Arena) release(id string) {
-	a.world.Audit.Releasing(id)
-	a.world.errand(func() {
-		_, err := Call(a.world.ctx, a.api.ReleaseMatch, &musterv1.ReleaseMatchRequest{MatchId: id})
-		a.released(id, "ReleaseMatch", err)
-	})
-}
-
-func (a *Arena) released(id, call string, err error) {
-	if err == nil || connect.CodeOf(err) == connect.CodeNotFound {
-		a.world.Audit.Released(id)
-	} else {
-		a.world.check(a.address, call, err)
-	}
 }
 
 // Inspect asks the agent what is outstanding, as a restarted game would. After a run there should be nothing.

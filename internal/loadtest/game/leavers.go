@@ -16,21 +16,34 @@ const (
 
 // leavers tells an agent, once a second, who has left its server.
 type leavers struct {
+	report func(ids []string)
+	// flushing is held while a report is under way.
+	flushing sync.Mutex
+
 	mu  sync.Mutex
 	ids []string
 }
 
 func (w *World) reportLeavers(id string, server Server) *leavers {
-	l := &leavers{}
+	l := &leavers{report: func(ids []string) {
+		_, err := Call(w.ctx, server.ReportPresence, &musterv1.ReportPresenceRequest{Left: ids})
+		w.check(id, "ReportPresence", err)
+	}}
 	w.Go(func() {
 		for wait := rand.N(presenceInterval); Sleep(w.ctx, wait); wait = presenceInterval {
-			for ids := range slices.Chunk(l.take(), presenceBatch) {
-				_, err := Call(w.ctx, server.ReportPresence, &musterv1.ReportPresenceRequest{Left: ids})
-				w.check(id, "ReportPresence", err)
-			}
+			l.flush()
 		}
 	})
 	return l
+}
+
+// flush returns once the agent has heard of everyone who has left so far.
+func (l *leavers) flush() {
+	l.flushing.Lock()
+	defer l.flushing.Unlock()
+	for ids := range slices.Chunk(l.take(), presenceBatch) {
+		l.report(ids)
+	}
 }
 
 func (l *leavers) add(id string) {

@@ -1,8 +1,8 @@
 package game
 
 import (
+	"cmp"
 	"context"
-	"hash/fnv"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -13,6 +13,9 @@ import (
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 	"github.com/mustermm/muster/proto/muster/v1/musterv1connect"
 )
+
+// Unhosted makes a build that no arena has.
+const Unhosted = "-unhosted"
 
 // Lobby is a public server. It queues parties and obeys teleport orders at once, unless a fault is drawn.
 type Lobby struct {
@@ -26,12 +29,19 @@ type Lobby struct {
 	mu      sync.Mutex
 	random  *rand.Rand
 	parties map[uint64]*party // by ticket number, until the ticket ends
+	// returned gives the ticket number of players who have played before, by the number in their ids.
+	returned map[uint64]uint64
 }
 
 type party struct {
 	req     *musterv1.EnqueueRequest
 	members []member
+	first   uint64 // the number in its players' ids, if they have played before
+	// prompted is the last match whose ready check it has heard of.
+	prompted string
 
+	// A contested party waits while another lobby tries to queue one of its players, and then cancels.
+	contested bool
 	// A fickle party cancels as soon as its ticket is acknowledged.
 	fickle, acknowledged, ordered, cancelled bool
 }
@@ -52,13 +62,11 @@ type Ticket struct {
 
 // AddLobby starts a lobby's game.
 func (w *World) AddLobby(id string, api musterv1connect.LobbyServiceClient) *Lobby {
-	stream := fnv.New64a()
-	stream.Write([]byte(id[min(len(id), len(w.Run)):]))
 	l := &Lobby{
 		world: w, id: id, api: api,
 		leavers: w.reportLeavers(id, api),
-		random:  rand.New(rand.NewPCG(w.Seed, stream.Sum64())),
-		parties: map[uint64]*party{},
+		random:  w.random(id),
+		parties: map[uint64]*party{}, returned: map[uint64]uint64{},
 	}
 	l.enqueues = pump[*musterv1.EnqueueRequest, *musterv1.Ticket]{
 		world: w,
@@ -84,6 +92,9 @@ func (w *World) AddLobby(id string, api musterv1connect.LobbyServiceClient) *Lob
 		},
 		done: l.cancelAnswered,
 	}
+	w.mu.Lock()
+	w.lobbies = append(w.lobbies, l)
+	w.mu.Unlock()
 	w.Go(func() { w.check(id, "Poll", Follow(w.ctx, api, l.handle)) })
 	return l
 }
@@ -94,15 +105,39 @@ func ticketOutcome(result *musterv1.TicketResult) outcome[*musterv1.Ticket] {
 
 // Enqueue queues tickets, and does not wait for the answers.
 func (l *Lobby) Enqueue(tickets []Ticket) {
+	anyReturned := false
 	l.mu.Lock()
 	for _, t := range tickets {
 		l.world.Audit.Sent(l.id, t.Number, len(t.Request.Players), t.Due)
 		p := &party{req: t.Request, members: make([]member, len(t.Request.Players)), fickle: l.chance(l.world.Faults.Cancels)}
 		// A busy queue matches faster than anyone cancels. So half ask for a build that no arena has, and are in time.
-		if p.fickle && l.chance(0.5) {
-			p.req.Build += "-unhosted"
+		// So does a contested party, which must still be live when the other lobby asks.
+		p.contested = !p.fickle && l.chance(l.world.SecondEnqueues)
+		if p.contested || p.fickle && l.chance(0.5) {
+			p.req.Build += Unhosted
 		}
+		anyReturned = l.recast(t.Number, p) || anyReturned
 		l.parties[t.Number] = p
+	}
+	l.mu.Unlock()
+	reqs := convert(tickets, func(t Ticket) *musterv1.EnqueueRequest { return t.Request })
+	if !anyReturned {
+		l.enqueues.push(reqs...)
+		return
+	}
+	l.world.errand(func() {
+		l.leavers.flush() // Late news of a player's last leave would cancel the new ticket.
+		l.enqueues.push(reqs...)
+	})
+}
+
+// Park queues tickets that are left waiting until CancelWaiting.
+func (l *Lobby) Park(tickets []Ticket) {
+	l.mu.Lock()
+	for _, t := range tickets {
+		t.Request.Build += Unhosted
+		l.world.Audit.Sent(l.id, t.Number, len(t.Request.Players), time.Time{})
+		l.parties[t.Number] = &party{req: t.Request, members: make([]member, len(t.Request.Players))}
 	}
 	l.mu.Unlock()
 	l.enqueues.push(convert(tickets, func(t Ticket) *musterv1.EnqueueRequest { return t.Request })...)
@@ -116,6 +151,8 @@ func (l *Lobby) enqueued(req *musterv1.EnqueueRequest, _ *musterv1.Ticket, err e
 		p.acknowledged = true
 		if p.fickle {
 			l.cancel(number, p)
+		} else if p.contested {
+			l.world.errand(func() { l.contest(number, p) })
 		}
 	}
 	l.world.Audit.Enqueued(number, err == nil)
@@ -127,7 +164,7 @@ func (l *Lobby) CancelWaiting() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for number, p := range l.parties {
-		if p.acknowledged && !p.ordered && !p.cancelled {
+		if p.acknowledged && !p.ordered && !p.cancelled && !p.contested {
 			l.cancel(number, p)
 		}
 	}
@@ -159,9 +196,9 @@ func (l *Lobby) handle(reply *musterv1.PollResponse) {
 			l.world.Audit.Ordered(l.id, kind.Teleport, now)
 			trips = l.obey(kind.Teleport, trips)
 		case *musterv1.Event_Withdrawal:
-			for _, id := range kind.Withdrawal.PlayerIds {
-				l.world.Audit.OrderOver(kind.Withdrawal.OrderId, id)
-			}
+			l.world.withdrawn(kind.Withdrawal)
+		case *musterv1.Event_ReadyCheck:
+			l.prompt(kind.ReadyCheck)
 		case *musterv1.Event_Ticket:
 			l.world.Audit.Heard(l.id, kind.Ticket)
 			trips = l.changed(kind.Ticket, trips)
@@ -171,11 +208,25 @@ func (l *Lobby) handle(reply *musterv1.PollResponse) {
 	travel(trips)
 }
 
+// prompt answers a ready check the first time that it is heard of.
+func (l *Lobby) prompt(prompt *musterv1.ReadyPrompt) {
+	w := l.world
+	p := l.parties[w.Run.ParseTicket(prompt.TicketId)]
+	if p == nil || p.prompted == prompt.MatchId {
+		return
+	}
+	p.prompted = prompt.MatchId
+	if draw := l.random.Float64(); draw >= w.Faults.Silent {
+		w.answer(w.ctx, l.id, l.api, prompt, draw >= w.Faults.Silent+w.Faults.Declines)
+	}
+}
+
 // obey carries out an order, and appends the trips that begin now.
 func (l *Lobby) obey(order *musterv1.Teleport, trips []*trip) []*trip {
 	arena := l.world.arena(order.Address)
 	for _, traveller := range order.Players {
 		number, index := l.world.Run.ParsePlayer(traveller.Id)
+		number = cmp.Or(l.returned[number], number)
 		p := l.parties[number]
 		if p == nil || index >= len(p.members) || p.members[index].order == order.OrderId {
 			continue
@@ -185,9 +236,9 @@ func (l *Lobby) obey(order *musterv1.Teleport, trips []*trip) []*trip {
 		t := &trip{arena: arena, req: musterv1.AdmitRequest{PlayerId: traveller.Id, AccessCode: traveller.AccessCode}}
 		switch {
 		case arena == nil || m.gone:
-			l.failTeleport(order, traveller.Id, musterv1.TeleportResult_TELEPORT_RESULT_NOT_FOUND)
+			l.failTeleport(order, number, traveller.Id, musterv1.TeleportResult_TELEPORT_RESULT_NOT_FOUND)
 		case l.chance(l.world.Faults.FailedTeleports):
-			l.failTeleport(order, traveller.Id, failures[l.random.IntN(len(failures))])
+			l.failTeleport(order, number, traveller.Id, failures[l.random.IntN(len(failures))])
 		case l.chance(l.world.Faults.NoShows):
 			// Half are lost on the way, and half never react to the order.
 			m.late, t.late = t, true
@@ -213,14 +264,10 @@ var failures = []musterv1.TeleportResult{
 }
 
 // failTeleport first reads the ticket's wait, which the ticket must keep if the failure sends it back to the queue.
-func (l *Lobby) failTeleport(order *musterv1.Teleport, playerID string, result musterv1.TeleportResult) {
+func (l *Lobby) failTeleport(order *musterv1.Teleport, number uint64, playerID string, result musterv1.TeleportResult) {
 	w := l.world
 	w.errand(func() {
-		ticketID := audit.TicketOf(playerID)
-		if resp, err := Call(w.ctx, l.api.GetTicket, &musterv1.GetTicketRequest{TicketId: ticketID}); err == nil &&
-			resp.Ticket.GetMatchId() == order.MatchId {
-			w.Audit.Waited(w.Run.ParseTicket(ticketID), resp.Ticket.WaitSeconds)
-		}
+		w.noteWait(w.ctx, l.api, number, order.MatchId)
 		w.Audit.OrderOver(order.OrderId, playerID)
 		_, err := Call(w.ctx, l.api.ReportTeleport,
 			&musterv1.ReportTeleportRequest{OrderId: order.OrderId, PlayerIds: []string{playerID}, Result: result})
@@ -250,6 +297,8 @@ func (l *Lobby) changed(event *musterv1.Ticket, trips []*trip) []*trip {
 	}
 	if ended {
 		delete(l.parties, number)
+		delete(l.returned, p.first)
+		l.retire(number, p, event)
 	}
 	return trips
 }

@@ -3,6 +3,9 @@ package game
 import (
 	"context"
 	"fmt"
+	"hash/fnv"
+	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -17,6 +20,10 @@ type Faults struct {
 	FailedTeleports float64
 	// NoShows is the share of players in an order who do not reach the arena in time.
 	NoShows float64
+	// Declines and Silent are the shares of a party's ready checks that it declines, or does not answer.
+	Declines, Silent float64
+	// Leavers is the share of a match's parties that leave it as it starts, and queue again.
+	Leavers float64
 }
 
 // Settings is what the games of one run share.
@@ -27,6 +34,12 @@ type Settings struct {
 	Batch  int
 	Seed   uint64
 	Faults Faults
+	// Returning is the share of tickets that are for players whose last ticket has ended.
+	Returning float64
+	// SecondEnqueues is the share of tickets with a player whom another lobby then tries to queue.
+	SecondEnqueues float64
+	// Backfill is whether the mode has it. Players then stay for their match, which lasts long enough to be filled.
+	Backfill bool
 }
 
 // World is a set of games, and the network that carries players between them.
@@ -38,8 +51,11 @@ type World struct {
 	running sync.WaitGroup
 	pending atomic.Int64 // requests that have not had their last answer
 
-	mu     sync.RWMutex
-	arenas map[string]*Arena // by address
+	mu      sync.RWMutex
+	arenas  map[string]*Arena // by address
+	lobbies []*Lobby
+
+	leavers, finished veterans
 }
 
 // NewWorld makes an empty world, which runs until ctx ends, Stop is called or a game meets an error that it
@@ -79,6 +95,20 @@ func (w *World) check(server, call string, err error) {
 	if err != nil {
 		w.fail(fmt.Errorf("%s: %s: %w", server, call, err))
 	}
+}
+
+// otherLobby is the one that was added after l, or else the first.
+func (w *World) otherLobby(l *Lobby) *Lobby {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	return w.lobbies[(slices.Index(w.lobbies, l)+1)%len(w.lobbies)]
+}
+
+// random gives each server a series of its own, the same in every run with this seed.
+func (w *World) random(server string) *rand.Rand {
+	stream := fnv.New64a()
+	stream.Write([]byte(server[min(len(server), len(w.Run)):]))
+	return rand.New(rand.NewPCG(w.Seed, stream.Sum64()))
 }
 
 func (w *World) arena(address string) *Arena {
