@@ -54,6 +54,7 @@ func (c *Coordinator) subscribe() (subscriptions []*nats.Subscription, err error
 		{wire.AllCalls(c.opts.ID), "", c.onCall},
 		{wire.AllBeats, "", c.onBeat},
 		{newsSubject + ".*", "", c.onNews},
+		{offerPrefix + wire.Token(c.opts.ID), "", c.onOffers},
 		{explainPrefix + wire.Token(c.opts.ID), "", c.onExplain},
 	} {
 		subscription, err := c.nc.QueueSubscribe(s.subject, s.queue, s.handler)

@@ -20,6 +20,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/mustermm/muster/coordinator/fleet"
 	"github.com/mustermm/muster/coordinator/fleet/remote"
@@ -141,7 +142,7 @@ func New(nc *nats.Conn, opts Options) (*Coordinator, error) {
 	}
 	c.report.Store(&report{})
 	c.streams.Store(new([]*musterv1.StreamStatus))
-	c.members = &membership{Coordinator: c}
+	c.members = &membership{Coordinator: c, renewing: semaphore.NewWeighted(1)}
 	return c, nil
 }
 

@@ -36,8 +36,10 @@ type loop struct {
 	allocators *allocators
 	queues     map[string]*queue // by mode
 	waiting    map[record.Key]*waiter
-	flying     bool              // a batch is in flight
-	claims     map[string]*claim // by match
+	flying     bool // a batch is in flight
+	offers     offerTimers
+	openings   map[string]*opening // by match
+	claims     map[string]*claim   // by match
 	out        *outbox
 
 	chores                            int // under way
@@ -59,7 +61,7 @@ type report struct {
 func newLoop(c *Coordinator) *loop {
 	return &loop{
 		Coordinator: c, shards: map[string]*heldShard{}, waiting: map[record.Key]*waiter{},
-		claims: map[string]*claim{}, out: newOutbox(),
+		offers: newOfferTimers(), openings: map[string]*opening{}, claims: map[string]*claim{}, out: newOutbox(),
 	}
 }
 
@@ -79,6 +81,9 @@ func (l *loop) run(ctx context.Context) {
 		now, running := l.clock.read()
 		if running && time.Since(l.swept) >= sweepEvery {
 			l.sweep(now)
+		}
+		if running {
+			l.makeOffers(now)
 		}
 		// A round that has begun is finished, so that a clean stop leaves no outcome unknown.
 		if err := l.round(context.WithoutCancel(ctx)); err != nil {
@@ -179,7 +184,7 @@ func (l *loop) finish(j *job, r record.Reader, err error) {
 
 // pause is how long the loop may sleep if nothing arrives.
 func (l *loop) pause() time.Duration {
-	if l.flying || !l.inbox.idle() {
+	if l.followOpenings(); l.flying || !l.inbox.idle() {
 		return 0
 	}
 	now, running := l.clock.read()
@@ -188,6 +193,9 @@ func (l *loop) pause() time.Duration {
 	}
 	l.noteRoom()
 	pause := sweepEvery - time.Since(l.swept)
+	if at, ok := l.offers.next(); ok {
+		pause = min(pause, at.Sub(now))
+	}
 	for _, q := range l.queues {
 		if at, ok := q.pool.Wake(); ok && !q.paused {
 			pause = min(pause, at.Sub(now))

@@ -11,6 +11,7 @@ import (
 	"github.com/mustermm/muster/coordinator/record"
 	"github.com/mustermm/muster/coordinator/store"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
 // maxProposed is how many tickets one mode may claim or expire in a round, so that it cannot starve the others.
@@ -39,7 +40,11 @@ func (l *loop) propose() (txns []*store.Txn) {
 		}
 		if taken < maxProposed {
 			for _, expiry := range q.pool.Expired(now, maxProposed-taken) {
-				txns = append(txns, &l.expiryJob(expiry).Txn)
+				if w := expiry.Ticket.Owner.(*waiter); w.guest() {
+					l.release(w)
+				} else {
+					txns = append(txns, &l.expiryJob(w, expiry.Why).Txn)
+				}
 			}
 		}
 	}
@@ -61,6 +66,11 @@ func (l *loop) claimJob(q *queue, m *match.Match) *job {
 		ID: rand.Text()[:16], Mode: q.mode.Name, Region: m.Region, Build: m.Build, Attributes: m.Attributes,
 		Entries: make([]lifecycle.Entry, len(m.Entries)), Spread: m.Spread, TeamGap: m.TeamGap,
 	}
+	var fills *opening
+	if m.Opening != nil {
+		fills = m.Opening.Owner.(*opening)
+		proposal.ID, proposal.Fill, proposal.Revision = fills.id, true, fills.Revision
+	}
 	waiters := make([]*waiter, len(m.Entries))
 	keys := append(make([]record.Key, 0, len(m.Entries)+1), record.MatchKey(proposal.ID))
 	for i, entry := range m.Entries {
@@ -70,7 +80,7 @@ func (l *loop) claimJob(q *queue, m *match.Match) *job {
 	}
 	// With a ready check, no server is reserved until everyone has accepted.
 	var pending *claim
-	if l.rules.Policy(proposal.Mode).ReadyCheck == 0 {
+	if fills == nil && l.rules.Policy(proposal.Mode).ReadyCheck == 0 {
 		pending = l.reserve(proposal.ID, fleet.Need{Mode: proposal.Mode, Region: m.Region, Build: m.Build})
 		proposal.Server = pending.atOnce()
 	}
@@ -85,16 +95,23 @@ func (l *loop) claimJob(q *queue, m *match.Match) *job {
 		for i, w := range waiters {
 			switch {
 			case w.place == released:
+			case made && w.guest() && proposal.Server == "" && fills == nil:
+				l.release(w)
 			case made:
 				w.place = inClaim // and if it has a server, retired by the claim's effects
 			case err == nil && slices.Contains(spoiled, i):
-				l.release(w)
-				l.reconcile(w.shard, w.key, w.attempt, w.receipt, r)
+				if l.release(w); !w.guest() {
+					l.reconcile(w.shard, w.key, w.attempt, w.receipt, r)
+				}
 			default:
 				l.restore(w)
 			}
 		}
 		switch {
+		case fills != nil:
+			if !made {
+				l.reopen(fills, errors.Is(err, lifecycle.ErrNoRoom))
+			}
 		case pending == nil:
 			if made {
 				l.advanceClaim(proposal.ID, record.Get[*storev1.Match](r, keys[0]))
@@ -118,11 +135,10 @@ func (l *loop) restore(w *waiter) {
 	}
 }
 
-func (l *loop) expiryJob(expiry match.Expiry) *job {
-	w := expiry.Ticket.Owner.(*waiter)
+func (l *loop) expiryJob(w *waiter, why *musterv1.Waiting) *job {
 	w.place = inProposal
 	j := l.newJob(finishing, costOfWrite, []record.Key{w.key}, func(s *lifecycle.Step) error {
-		s.Expire(w.key, w.attempt, expiry.Why)
+		s.Expire(w.key, w.attempt, why)
 		return nil
 	})
 	j.done = func(_ record.Reader, err error) {

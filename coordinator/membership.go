@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/mustermm/muster/coordinator/shard"
 	"github.com/mustermm/muster/coordinator/store"
 	"github.com/mustermm/muster/coordinator/tally"
@@ -22,7 +24,7 @@ type membership struct {
 	*Coordinator
 
 	// renewing is held for a whole renewal, and guards the next four.
-	renewing sync.Mutex
+	renewing *semaphore.Weighted
 	arrivals map[string]uint64 // as of the last renewal
 	renewed  time.Time
 	// counts have yet to be added to the cluster's tallies, under the name in countsID.
@@ -83,8 +85,10 @@ func (m *membership) amend(ctx context.Context, change func(*storev1.Cluster)) e
 }
 
 func (m *membership) renew(ctx context.Context, leaving bool, change func(*storev1.Cluster)) error {
-	m.renewing.Lock()
-	defer m.renewing.Unlock()
+	if err := m.renewing.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer m.renewing.Release(1)
 	// A request to a leader that has just died is never answered.
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()

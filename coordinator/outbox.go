@@ -23,13 +23,14 @@ type outbox struct {
 	retired  []store.Receipt
 
 	news      *peerv1.News
-	questions map[string][]question // by the coordinator that can answer
+	offers    map[string][]*peerv1.Offer // by the coordinator that is to host them
+	questions map[string][]question      // by the coordinator that can answer
 }
 
 func newOutbox() *outbox {
 	return &outbox{
 		hints: map[string]*wirev1.Hint{}, shown: map[record.Key]struct{}{},
-		news: &peerv1.News{}, questions: map[string][]question{},
+		news: &peerv1.News{}, questions: map[string][]question{}, offers: map[string][]*peerv1.Offer{},
 	}
 }
 
@@ -69,7 +70,7 @@ func (o *outbox) retire(receipt store.Receipt) {
 // flush sends the round's messages while the next round begins.
 func (l *loop) flush() {
 	o := l.out
-	if len(o.answered)+len(o.hints)+len(o.postings)+len(o.retired)+len(o.news.Servers)+len(o.news.Dequeued) == 0 {
+	if len(o.answered)+len(o.hints)+len(o.postings)+len(o.retired)+len(o.news.Servers)+len(o.news.Dequeued)+len(o.offers) == 0 {
 		return
 	}
 	l.out = newOutbox()
@@ -87,6 +88,9 @@ func (c *Coordinator) send(o *outbox) {
 	for server, hint := range o.hints {
 		hint.Coordinator = c.opts.ID
 		c.publish(wire.HintSubject(server), hint)
+	}
+	for holder, offers := range o.offers {
+		c.sendOffers(holder, offers)
 	}
 	for _, call := range o.answered {
 		c.opDone(call)

@@ -17,6 +17,7 @@ import (
 // Subjects that only coordinators use.
 const (
 	newsSubject   = "muster.peer.news"
+	offerPrefix   = "muster.peer.offer."
 	explainPrefix = "muster.peer.explain."
 )
 
@@ -79,7 +80,7 @@ func (l *loop) explain(key record.Key, view *musterv1.Ticket, r record.Reader) (
 
 func (l *loop) whyWaiting(key record.Key) *musterv1.Waiting {
 	w := l.waiting[key]
-	if w == nil || w.place != inPool {
+	if w == nil || w.place != inPool || w.guest() {
 		return nil
 	}
 	if w.shard.queue.paused {

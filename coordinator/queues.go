@@ -20,8 +20,11 @@ type queue struct {
 	mode      *config.Mode
 	pool      *match.Pool
 	allocator fleet.Allocator
-	byLobby   map[string]int32
-	paused    bool
+	// guests stands in for the shard of the tickets that other coordinators offer. Foreign are their shards.
+	guests  *heldShard
+	foreign []foreignShard
+	byLobby map[string]int32
+	paused  bool
 	// arriving counts the new tickets of the round that is being put together.
 	arriving int
 }
@@ -34,6 +37,7 @@ func (l *loop) newQueues(rules *rules) map[string]*queue {
 			return allocator.HasRoom(fleet.Need{Mode: name, Region: region, Build: build})
 		}
 		queues[name] = &queue{mode: mode, pool: match.NewPool(mode.Rules, hasRoom), allocator: allocator, byLobby: map[string]int32{}}
+		queues[name].guests = &heldShard{queue: queues[name]}
 	}
 	return queues
 }

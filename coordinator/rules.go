@@ -77,7 +77,7 @@ func (c *Coordinator) compile(text []byte, version uint64) (*rules, error) {
 		r.policies[name] = patient(lifecycle.Policy{
 			TicketTTL: mode.TicketTTL, ReserveTimeout: mode.ReserveTimeout, ArrivalTimeout: mode.ArrivalTimeout,
 			LoadTimeout: mode.LoadTimeout, StartTimeout: mode.StartTimeout, MaxRequeues: mode.MaxRequeues,
-			ReadyCheck: mode.ReadyCheck, Cooldown: mode.Cooldown, Backfill: mode.Backfill != nil, AutoBackfill: mode.Backfill != nil && mode.Backfill.Auto,
+			ReadyCheck: mode.ReadyCheck, Cooldown: mode.Cooldown, Backfill: mode.Rules.Backfill != match.NoBackfill, AutoBackfill: mode.AutoBackfill,
 			Seats: seats, Rejoin: len(parsed.RejoinKeys) > 0,
 		})
 		for _, region := range parsed.Regions {

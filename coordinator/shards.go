@@ -34,6 +34,9 @@ func (l *loop) follow(cluster *storev1.Cluster, rules *rules) {
 
 	if rules != l.rules {
 		// Every ticket is delivered again, and so meets the new rules.
+		for _, q := range l.queues {
+			q.guests.dropped = true
+		}
 		l.dropShards(func(string) bool { return true })
 		l.allocators.configure(rules.Allocators)
 		l.rules, l.queues, moved = rules, l.newQueues(rules), true
@@ -51,16 +54,26 @@ func (l *loop) follow(cluster *storev1.Cluster, rules *rules) {
 	}
 	l.dropShards(func(name string) bool { return holderOf[name] != l.opts.ID })
 	l.holders, l.cells = map[shard.Cell]string{}, map[shard.Cell]*heldShard{}
+	for _, q := range l.queues {
+		q.foreign = nil
+	}
 	for _, s := range rules.shards {
 		name := s.Name()
 		if holderOf[name] == l.opts.ID && l.shards[name] == nil {
 			l.shards[name] = l.takeShard(s)
+		} else if q, holder := l.queues[s.Mode], holderOf[name]; holder != l.opts.ID && holder != "" {
+			q.foreign = append(q.foreign, foreignShard{s, holder})
 		}
 		for index := s.From; index < s.To; index++ {
 			cell := shard.Cell{Mode: s.Mode, Region: s.Region, Index: index}
 			l.holders[cell], l.cells[cell] = holderOf[name], l.shards[name]
 		}
 	}
+	now, _ := l.clock.read()
+	for _, w := range l.waiting {
+		l.scheduleOffer(w, now)
+	}
+	l.fleet.RepeatOpenings()
 	l.log.Debug("leases changed", "held", len(l.shards), "shards", len(rules.shards), "members", len(members))
 }
 
@@ -101,16 +114,12 @@ func (l *loop) giveBack(s shard.Shard) {
 
 // dropShards lets go of shards and their tickets, which stay in the queue for the next holder.
 func (l *loop) dropShards(chosen func(name string) bool) {
-	before := len(l.shards)
 	for name, held := range l.shards {
 		if chosen(name) {
 			held.stop()
 			held.dropped = true
 			delete(l.shards, name)
 		}
-	}
-	if len(l.shards) == before {
-		return
 	}
 	for _, w := range l.waiting {
 		if w.shard.dropped {
@@ -127,7 +136,7 @@ func (l *loop) measureShards(now time.Time) map[string]*musterv1.Depth {
 		depths[name] = held.depth
 	}
 	for _, w := range l.waiting {
-		if depth := w.shard.depth; w.place == inPool {
+		if depth := w.shard.depth; w.place == inPool && !w.guest() {
 			depth.Tickets++
 			depth.Players += int32(w.ticket.Players())
 			depth.OldestSeconds = max(depth.OldestSeconds, now.Sub(w.ticket.Since()).Seconds())

@@ -22,7 +22,15 @@ type waiter struct {
 	place   place
 	// committed is false while the write that queues the ticket may still fail.
 	committed bool
+
+	// offered says that other coordinators may have it as a guest. offerAt and serial place it among the offerTimers.
+	offered bool
+	offerAt int64
+	serial  uint64
 }
+
+// guest reports whether another coordinator holds the ticket's shard, and has offered it here.
+func (w *waiter) guest() bool { return w.shard == w.shard.queue.guests }
 
 // place is where a waiter is.
 type place uint8
@@ -102,10 +110,15 @@ func (l *loop) hold(key record.Key, t *storev1.Ticket, ticket *match.Ticket, hel
 	w := &waiter{key: key, ticket: ticket, shard: held, attempt: t.Attempt}
 	ticket.Owner = w
 	l.waiting[key] = w
+	now, _ := l.clock.read()
+	if w.guest() {
+		held.queue.pool.AddGuest(ticket, now)
+		return w
+	}
 	held.arrivals++
 	held.queue.byLobby[key.Lobby]++
-	now, _ := l.clock.read()
 	held.queue.pool.Add(ticket, now)
+	l.scheduleOffer(w, now)
 	return w
 }
 
@@ -118,14 +131,18 @@ func (l *loop) release(w *waiter) {
 	if w.place == inPool {
 		q.pool.Remove(w.ticket)
 	}
-	if q.byLobby[w.key.Lobby]--; q.byLobby[w.key.Lobby] == 0 {
-		delete(q.byLobby, w.key.Lobby)
+	if !w.guest() {
+		if q.byLobby[w.key.Lobby]--; q.byLobby[w.key.Lobby] == 0 {
+			delete(q.byLobby, w.key.Lobby)
+		}
 	}
+	l.offers.stop(w)
 	w.place = released
 	delete(l.waiting, w.key)
 }
 
-// retire forgets a ticket that has left the queue, removes its message, and reports whether it was held here.
+// retire forgets a ticket that has left the queue, removes its message, and reports whether no
+// other coordinator can have it.
 func (l *loop) retire(key record.Key, attempt uint32) bool {
 	w := l.waiting[key]
 	if w == nil || w.attempt > attempt {
@@ -133,13 +150,13 @@ func (l *loop) retire(key record.Key, attempt uint32) bool {
 	}
 	l.release(w)
 	l.out.retire(w.receipt)
-	return true
+	return !w.guest() && !w.offered
 }
 
 // deliver takes a queue message. Any message can come twice, or after its ticket has moved on.
 func (l *loop) deliver(held *heldShard, queued *storev1.Queued, receipt store.Receipt) {
 	key := record.TicketKey(queued.Lobby, queued.Ticket)
-	if w := l.waiting[key]; w != nil && w.attempt == queued.Attempt && w.place != inClaim {
+	if w := l.waiting[key]; w != nil && w.attempt == queued.Attempt && w.place != inClaim && !w.guest() {
 		w.receipt = receipt
 	} else if !held.dropped {
 		l.recheck(held, key, queued.Attempt, queued.Version, receipt)
@@ -182,11 +199,18 @@ func (l *loop) reconcile(held *heldShard, key record.Key, attempt uint32, receip
 		l.retire(key, attempt-1)
 	}
 	if t.Phase == storev1.TicketPhase_TICKET_PHASE_MATCHED {
+		if w := l.waiting[key]; w != nil && w.place == inPool {
+			l.release(w)
+		}
 		// The message stays, and comes again until the match has a server.
 		l.advanceClaim(t.Match, record.Get[*storev1.Match](r, record.MatchKey(t.Match)))
 		return
 	}
 	w := l.waiting[key]
+	if w != nil && w.guest() && w.shard != held {
+		l.release(w) // its shard has come here
+		w = nil
+	}
 	if w == nil {
 		ticket := l.matchable(t, nil)
 		if ticket == nil {
@@ -213,7 +237,7 @@ func (l *loop) lapseTicketsOf(servers []string) {
 		return
 	}
 	for _, w := range l.waiting {
-		if gone[w.key.Lobby] {
+		if gone[w.key.Lobby] && !w.guest() {
 			l.recheck(w.shard, w.key, w.attempt, 0, w.receipt)
 		}
 	}

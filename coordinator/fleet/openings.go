@@ -8,7 +8,8 @@ import (
 
 // Opening says that a running match wants more players. Its Mode is empty once it no longer does.
 type Opening struct {
-	Mode, Region, Build string
+	Mode, Region string
+	Rating       float64
 	// Revision is that of the roster that has the empty seats.
 	Revision int32
 }
@@ -22,7 +23,7 @@ func (r *Registry) noteOpenings(s *server) {
 		if now == nil {
 			now = make(map[string]Opening, len(s.openings)+1)
 		}
-		opening := Opening{hold.Opening.Mode, s.record.Region, s.record.Build, hold.Opening.Revision}
+		opening := Opening{hold.Opening.Mode, s.record.Region, hold.Opening.Rating, hold.Opening.Revision}
 		if now[hold.Match] = opening; opening != s.openings[hold.Match] {
 			r.openings[hold.Match] = opening
 		}

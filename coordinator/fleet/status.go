@@ -54,7 +54,10 @@ func Summarise(servers []*musterv1.ServerStatus) []*musterv1.FleetStatus {
 			g = &musterv1.FleetStatus{Role: s.Role, Region: s.Region, Build: s.Build, State: s.State}
 			groups[k] = g
 		}
-		g.Servers, g.Population, g.Capacity, g.Used = g.Servers+1, g.Population+s.Population, g.Capacity+s.Capacity, g.Used+s.Used
+		g.Servers, g.Population, g.Used = g.Servers+1, g.Population+s.Population, g.Used+s.Used
+		if s.Address != "" {
+			g.Capacity += s.Capacity
+		}
 	}
 	return slices.SortedFunc(maps.Values(groups), func(a, b *musterv1.FleetStatus) int {
 		return cmp.Or(cmp.Compare(a.Role, b.Role), cmp.Compare(a.Region, b.Region), cmp.Compare(a.Build, b.Build), cmp.Compare(a.State, b.State))

@@ -140,10 +140,22 @@ func (s *Step) setFilling(server, id string, on bool) {
 	hold.Opening = nil
 	for _, n := range s.freeSeats(m) {
 		if on && n > 0 {
-			hold.Opening = &storev1.Opening{Mode: m.Mode, Revision: m.Revision}
+			hold.Opening = &storev1.Opening{Mode: m.Mode, Revision: m.Revision, Rating: meanRating(m)}
 		}
 	}
 	hold.Filling = hold.Opening != nil || on && s.Env.Policy(m.Mode).AutoBackfill
+}
+
+func meanRating(m *storev1.Match) float64 {
+	sum, players := 0.0, 0.0
+	for _, party := range m.Parties {
+		for _, seat := range party.Seats {
+			if seat.State != revoked && !seat.Replaced {
+				sum, players = sum+seat.Player.Rating, players+1
+			}
+		}
+	}
+	return sum / max(players, 1)
 }
 
 // Fillable reports whether a server's running matches may take more players.

@@ -48,6 +48,14 @@ func (s *Step) logSeat(kind musterv1.HistoryKind, id string, m *storev1.Match, p
 	return event
 }
 
+// logIfDropped records a migrating player who lost their seat, and whom no server is left to send again.
+func (s *Step) logIfDropped(m *storev1.Match, party *storev1.Party, seat *storev1.Seat) {
+	lost := seat.Reason == musterv1.Reason_REASON_NO_SHOW || seat.Reason == musterv1.Reason_REASON_DESTINATION_LOST
+	if m.Migration && lost && (seat.Departed || s.gone(party.Source)) {
+		s.logSeat(musterv1.HistoryKind_HISTORY_KIND_PLAYER_DROPPED, "", m, party, seat).Server = party.Source
+	}
+}
+
 func (s *Step) logArrival(id string, m *storev1.Match, party *storev1.Party, seat *storev1.Seat, again bool) {
 	switch {
 	case m.Hall:

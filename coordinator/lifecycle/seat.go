@@ -129,6 +129,7 @@ func (s *Step) revoke(id string, m *storev1.Match, reason musterv1.Reason, detai
 				seat.State, seat.Reason, seat.Settled, changed = revoked, reason, s.Now, true
 				if isMove(m) {
 					s.freeSeat(m.Server, id)
+					s.logIfDropped(m, party, seat)
 				} else if m.Server != "" {
 					s.logSeat(musterv1.HistoryKind_HISTORY_KIND_PLAYER_MISSED, id, m, party, seat)
 				}

@@ -3,6 +3,7 @@ package match
 import (
 	"maps"
 	"slices"
+	"time"
 )
 
 // spareGroups is how many empty groups may be kept for what they know of arrivals.
@@ -16,8 +17,15 @@ type groupKey struct {
 
 // A group is the tickets with one key.
 type group struct {
-	players int
-	lanes   []*lane // by region; nil until used
+	players, openings int
+	lanes             []*lane // by region; nil until used
+}
+
+func (g *group) laneIn(region int) *lane {
+	if g.lanes[region] == nil {
+		g.lanes[region] = &lane{}
+	}
+	return g.lanes[region]
 }
 
 // A lane is the tickets of a group whose ping lets them play in one region.
@@ -25,6 +33,8 @@ type lane struct {
 	players int
 	shelves []shelf
 	traffic traffic
+	// openings has the marker of each running match here that has an empty seat.
+	openings ordered[float64]
 }
 
 // A shelf is a lane's tickets of one kind, by rating.
@@ -39,7 +49,7 @@ func (p *Pool) groupOf(t *Ticket) *group {
 		return g
 	}
 	if len(p.groups) >= p.sweepAt {
-		maps.DeleteFunc(p.groups, func(_ groupKey, g *group) bool { return g.players == 0 })
+		maps.DeleteFunc(p.groups, func(_ groupKey, g *group) bool { return g.players+g.openings == 0 })
 		p.sweepAt = 2*len(p.groups) + spareGroups
 	}
 	g = &group{lanes: make([]*lane, len(p.mode.Regions))}
@@ -58,17 +68,18 @@ func (l *lane) shelf(kind uint8) *ordered[float64] {
 // lane is the lane of the ticket's i-th best region.
 func (t *Ticket) lane(i int) *lane { return t.group.lanes[t.pings[i].region] }
 
-// enterLanes puts t in the lanes that its wait has opened.
-func (t *Ticket) enterLanes(now int64) {
-	limit, wait := &t.mode.Ping, t.wait(now)
-	if limit.By == Oldest { // an older ticket can take it anywhere
+// pingLimit is the most ping at which t may be in a match after this wait.
+func (t *Ticket) pingLimit(wait time.Duration) float64 {
+	if t.mode.Ping.By == Oldest { // an older ticket can take it anywhere
 		wait = forever
 	}
-	for most := limit.after(wait); int(t.lanes) < len(t.pings) && t.pings[t.lanes].ms <= most; t.lanes++ {
-		if t.lane(int(t.lanes)) == nil {
-			t.group.lanes[t.pings[t.lanes].region] = &lane{}
-		}
-		l := t.lane(int(t.lanes))
+	return t.mode.Ping.after(wait)
+}
+
+// enterLanes puts t in the lanes that its wait has opened.
+func (t *Ticket) enterLanes(now int64) {
+	for most := t.pingLimit(t.wait(now)); int(t.lanes) < len(t.pings) && t.pings[t.lanes].ms <= most; t.lanes++ {
+		l := t.group.laneIn(t.pings[t.lanes].region)
 		l.shelf(t.kind).insert(t.rating, t)
 		l.players += t.Players()
 	}

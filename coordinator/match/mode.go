@@ -34,6 +34,7 @@ type Spec struct {
 	Plugins     []Plugin
 	// TargetWait is the mean wait that may be spent on closer matches. Zero matches as soon as it is legal.
 	TargetWait time.Duration
+	Backfill   Backfill
 }
 
 // Team is one side of a match.
@@ -72,6 +73,8 @@ type Match struct {
 	// Attributes are what all players share: the value of a Same rule, the list of an Overlap rule.
 	Attributes      map[string]*structpb.Value
 	Spread, TeamGap float64
+	// Opening, if set, is the running match that the one entry joins.
+	Opening *Opening
 }
 
 // Entry is a ticket's place in a match.
@@ -136,9 +139,27 @@ func Compile(spec Spec) *Mode {
 	// The first limits say what the designer thinks of as a lot of rating and a lot of ping.
 	m.pingWeight = m.Spread.scale(200) / m.Ping.scale(60) / 3
 	// With many teams the gap only follows the spread; with two it is what players feel most.
-	m.gapWeight = 3.2 / float64(len(m.Teams))
+	teams := float64(max(2, len(m.Teams)))
+	m.gapWeight = 6.4 / (teams * teams)
 	m.negligible = m.Spread.scale(0) / 100 * (1 + m.gapWeight)
 	return m
+}
+
+// askPlugins returns the cost that the plug-ins add to a match, or the one that forbids it.
+func (m *Mode) askPlugins(match *Match) (total float64, refuser *Plugin) {
+	for i, plugin := range m.Plugins {
+		if plugin.Rule == nil {
+			continue
+		}
+		cost, ok := plugin.Rule.Judge(match)
+		if !ok {
+			return 0, &m.Plugins[i]
+		}
+		if cost > 0 { // not NaN either
+			total += min(cost, math.MaxFloat32)
+		}
+	}
+	return total, nil
 }
 
 // MaxPlayers is the size of a full match.
@@ -205,19 +226,6 @@ func (m *Mode) minPlayers(w waits) int {
 		total += m.minSize(k, w)
 	}
 	return total
-}
-
-// Reach gives the ratings and regions that t could be matched with now. An older ticket may reach
-// further, and find t by its own reach. Without a spread limit, low and high are infinite.
-func (m *Mode) Reach(t *Ticket, now time.Time) (low, high float64, regions []string) {
-	wait := t.wait(now.UnixNano())
-	for _, p := range t.pings {
-		if p.ms <= m.Ping.after(wait) {
-			regions = append(regions, m.Regions[p.region])
-		}
-	}
-	spread := m.Spread.after(wait)
-	return t.rating - spread, t.rating + spread, regions
 }
 
 // Aggregate is how one number is taken for a party.

@@ -21,7 +21,7 @@ type Pool struct {
 	mode    *Mode
 	hasRoom func(region, build string) bool
 
-	tickets, players int
+	tickets, players int // guests aside
 	serial           uint32
 	groups           map[groupKey]*group
 	sweepAt          int // the number of groups at which the empty ones are dropped
@@ -30,6 +30,8 @@ type Pool struct {
 	ready  ordered[int64] // to be searched around, by turn
 	asleep ordered[int64] // by alarm
 	lapsed ordered[int64] // expired and not yet handed out
+
+	opened []*Opening // to be searched around
 
 	lines       map[place]*line
 	moving      []*line // lines that may have room
@@ -53,6 +55,10 @@ type standing struct {
 	group  *group
 	// verdict is why it found no match in the end.
 	verdict *musterv1.Waiting
+	// holdsOut says that its last search found a legal match that is not due yet.
+	holdsOut bool
+	// deferredTo is when this pool stops leaving a guest's match to its owner.
+	deferredTo int64
 }
 
 // Expiry is a ticket whose time ran out, and what held it back.
@@ -83,14 +89,14 @@ func (p *Pool) Add(t *Ticket, now time.Time) {
 	for i := range int(t.lanes) {
 		t.lane(i).traffic.record(t, p.now, p.patience.horizon)
 	}
-	if t.lanes > 0 {
+	if t.lanes > 0 && !t.guest {
 		p.patience.observe(&t.lane(0).traffic, p.now)
 	}
 }
 
 // Restore takes back a ticket of a match that fell through. It keeps its turn and is tried again.
 func (p *Pool) Restore(t *Ticket, now time.Time) {
-	if p.insert(t, now) {
+	if p.insert(t, now) && !t.guest {
 		p.patience.leave(-1, p.tickets)
 	}
 }
@@ -103,8 +109,10 @@ func (p *Pool) insert(t *Ticket, now time.Time) bool {
 	p.serial++
 	t.standing = standing{serial: p.serial, group: p.groupOf(t)}
 	t.group.players += t.Players()
-	p.tickets++
-	p.players += t.Players()
+	if !t.guest {
+		p.tickets++
+		p.players += t.Players()
+	}
 	p.rouse(t)
 	return true
 }
@@ -117,9 +125,11 @@ func (p *Pool) Remove(t *Ticket) {
 	t.queue.delete(t.alarm, t)
 	p.withdraw(t)
 	t.queue, t.group = nil, nil
-	p.tickets--
-	p.players -= t.Players()
-	p.patience.leave(1, p.tickets)
+	if !t.guest {
+		p.tickets--
+		p.players -= t.Players()
+		p.patience.leave(1, p.tickets)
+	}
 }
 
 func (p *Pool) holds(t *Ticket) bool {
@@ -187,32 +197,61 @@ func (p *Pool) ringAlarms(now time.Time) {
 func (p *Pool) Next(now time.Time) (Match, bool) {
 	p.ringAlarms(now)
 	for end := p.search.steps + stepsPerCall; p.search.steps < end; p.search.steps += 10 {
-		t := p.nextInTurn()
-		switch {
-		case t == nil:
-			return Match{}, false
-		case p.now >= t.expires:
-			p.rouse(t)
-		case p.try(t):
-			m := p.search.match()
-			for _, e := range m.Entries {
-				e.Ticket.noteWait(p.now)
-				p.Remove(e.Ticket)
+		if len(p.opened) > 0 {
+			if f := p.fillOpened(); f.opening != nil {
+				return p.takeFill(&f), true
 			}
+			continue
+		}
+		t := p.nextInTurn()
+		if t == nil {
+			break
+		}
+		if p.now >= t.expires {
+			p.rouse(t)
+		} else if m, ok := p.try(t); ok {
 			return m, true
 		}
 	}
 	return Match{}, false
 }
 
-// try searches around t. If there is no match to make now, it puts t to sleep.
-func (p *Pool) try(t *Ticket) bool {
-	s, open, effort := &p.search, p.openRegions(t), t.effort(p.now)
+// try looks for a new match or a running one for t, in the mode's order. If there is none now, it puts t to sleep.
+func (p *Pool) try(t *Ticket) (Match, bool) {
+	effort := t.effort(p.now)
+	if p.mode.Backfill == BackfillFirst {
+		if f := p.fillWith(t, effort); f.opening != nil {
+			return p.takeFill(&f), true
+		}
+	}
+	if p.searchAround(t, effort) {
+		if p.defers(t) {
+			return Match{}, false
+		}
+		m := p.search.match()
+		for _, e := range m.Entries {
+			e.Ticket.noteWait(p.now)
+			p.Remove(e.Ticket)
+		}
+		return m, true
+	}
+	if p.mode.Backfill == BackfillLast && !t.holdsOut {
+		if f := p.fillWith(t, effort); f.opening != nil {
+			return p.takeFill(&f), true
+		}
+	}
+	return Match{}, false
+}
+
+// searchAround reports whether t is in a new match that is due. If not, it puts t to sleep.
+func (p *Pool) searchAround(t *Ticket, effort *effort) bool {
+	s, open := &p.search, p.openRegions(t)
 	p.unpark(t, open)
 	if s.run(t, p.now, open, effort, wantDue) {
 		return true
 	}
 	due := s.due
+	t.holdsOut = due != never
 	for i := range int(t.lanes) {
 		if bit := uint64(1) << i; (open|t.parked)&bit == 0 && s.run(t, p.now, bit, effort, wantAny) {
 			// All of them get in line, so that the match has the turn of its oldest.
@@ -288,7 +327,7 @@ func (p *Pool) Expired(now time.Time, most int) []Expiry {
 // Wake is when Next or Expired could next give something without an arrival. With work left, it is the
 // time of the last call.
 func (p *Pool) Wake() (time.Time, bool) {
-	if p.ready.len > 0 || p.lapsed.len > 0 || p.roomChanged || len(p.moving) > 0 {
+	if p.ready.len > 0 || len(p.opened) > 0 || p.lapsed.len > 0 || p.roomChanged || len(p.moving) > 0 {
 		return time.Unix(0, p.now), true
 	}
 	if first := p.asleep.first(); first != nil {

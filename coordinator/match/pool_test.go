@@ -271,8 +271,9 @@ func TestALateCallerStillLearnsWhyTicketsExpired(t *testing.T) {
 func TestReachWidensWithTheWait(t *testing.T) {
 	r := newRig(t, modeOf(t, duel+", ping: {start: 50, after: {15s: 100}}", "eu", "us"))
 	ticket := r.ticket(pinging(party("a", 1500), map[string]float64{"eu": 90, "us": 20}))
-	for wait, want := range map[time.Duration]string{0: "1400 1600 [us]", 20 * time.Second: "1300 1700 [us eu]"} {
-		if got := fmt.Sprint(r.mode.Reach(ticket, start.Add(wait))); got != want {
+	for wait, want := range map[time.Duration]string{0: "1400 1600 [us] 10s", 20 * time.Second: "1300 1700 [us eu] 30s"} {
+		reach := r.pool.Reach(ticket, start.Add(wait))
+		if got := fmt.Sprint(reach.Low, reach.High, reach.Regions, reach.Until.Sub(start)); got != want {
 			t.Errorf("after %v: %s, want %s", wait, got, want)
 		}
 	}

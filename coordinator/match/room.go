@@ -36,7 +36,7 @@ func (p *Pool) park(t *Ticket, i int) {
 		p.lines[l.place] = l
 	}
 	l.tickets.insert(0, t)
-	if t.parked == 0 {
+	if t.parked == 0 && !t.guest {
 		p.parked++
 	}
 	t.parked |= 1 << i
@@ -47,7 +47,7 @@ func (p *Pool) unpark(t *Ticket, regions uint64) {
 	if regions &= t.parked; regions == 0 {
 		return
 	}
-	if t.parked &^= regions; t.parked == 0 {
+	if t.parked &^= regions; t.parked == 0 && !t.guest {
 		p.parked--
 	}
 	for ; regions != 0; regions &= regions - 1 {

@@ -245,20 +245,11 @@ func (s *seating) askPlugins(sides []side, gap float64) (total float64, ok bool)
 	match := s.mode.describe(&s.trial, s.entries[:0])
 	s.entries = match.Entries
 	s.steps += len(s.entries)
-	for _, plugin := range s.mode.Plugins {
-		if plugin.Rule == nil {
-			continue
-		}
-		cost, ok := plugin.Rule.Judge(&match)
-		if !ok {
-			s.obstacle.raise(obstacle{stage: stagePlugin, about: plugin.Name})
-			return 0, false
-		}
-		if cost > 0 { // not NaN either
-			total += min(cost, math.MaxFloat32)
-		}
+	total, refuser := s.mode.askPlugins(&match)
+	if refuser != nil {
+		s.obstacle.raise(obstacle{stage: stagePlugin, about: refuser.Name})
 	}
-	return total, true
+	return total, refuser == nil
 }
 
 func (s *side) mean() float64 { return s.lean / float64(s.players) }

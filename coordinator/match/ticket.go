@@ -34,7 +34,9 @@ type Ticket struct {
 	demands  []demand
 	details  *details // nil in a mode without attributes and plug-ins
 	pings    []ping   // best first, and within the limit's cap
+	hashes   []uint64 // of the players' ids, in a mode with backfill
 	standing
+	guest bool
 
 	mode *Mode
 	key  groupKey
@@ -79,6 +81,9 @@ func (m *Mode) NewTicket(id string, req *musterv1.EnqueueRequest, since, expires
 		}
 	}
 	t.demands = m.demands(t)
+	for i := 0; m.Backfill != NoBackfill && i < n; i++ {
+		t.hashes = append(t.hashes, playerHash(req.Players[i].Id))
+	}
 	return t, nil
 }
 

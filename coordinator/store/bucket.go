@@ -13,6 +13,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/mustermm/muster/coordinator/record"
 	"github.com/mustermm/muster/internal/wire"
@@ -28,7 +29,7 @@ var ErrConflict = errors.New("a record changed meanwhile")
 type Bucket struct {
 	nc         *nats.Conn
 	stream     jetstream.Stream
-	streamMu   sync.Mutex // for Info, which writes the handle
+	listing    *semaphore.Weighted // for Info, which writes the handle
 	replicated bool
 
 	batchPrefix string
@@ -43,7 +44,7 @@ type Bucket struct {
 
 func newBucket(nc *nats.Conn, stream jetstream.Stream) (*Bucket, error) {
 	b := &Bucket{
-		nc: nc, stream: stream, replicated: stream.CachedInfo().Config.Replicas > 1,
+		nc: nc, stream: stream, listing: semaphore.NewWeighted(1), replicated: stream.CachedInfo().Config.Replicas > 1,
 		batchPrefix: rand.Text()[:8], inbox: nc.NewInbox() + ".", reads: map[string]*pendingRead{},
 	}
 	var err error
@@ -145,8 +146,10 @@ func (b *Bucket) LobbiesOf(ctx context.Context, ticket string) ([]string, error)
 
 // list returns the sorted texts of the tokens that lie between a prefix and a suffix.
 func (b *Bucket) list(ctx context.Context, prefix, suffix string) ([]string, error) {
-	b.streamMu.Lock()
-	defer b.streamMu.Unlock()
+	if err := b.listing.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer b.listing.Release(1)
 	info, err := b.stream.Info(ctx, jetstream.WithSubjectFilter(prefix+"*"+suffix))
 	if err != nil {
 		return nil, err

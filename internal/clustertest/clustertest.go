@@ -60,6 +60,8 @@ func (c *Cluster) StartNATS() {
 
 // StopNATS begins an outage.
 func (c *Cluster) StopNATS() {
+	// The server sleeps under a lock as it stops. A request that waited for that lock would stop the fake clock.
+	synctest.Wait()
 	c.mu.Lock()
 	server := c.server
 	c.server = nil

@@ -54,14 +54,8 @@ type Mode struct {
 	Allocator string
 	// ReadyCheck is zero when players are not asked.
 	ReadyCheck, Cooldown time.Duration
-	// Backfill is nil when running matches take no more players.
-	Backfill *Backfill
-}
-
-// Backfill says how a mode fills the empty seats of its running matches.
-type Backfill struct {
-	// Auto fills them without being asked, and First does so before new matches are made.
-	Auto, First bool
+	// AutoBackfill fills the empty seats of a running match without being asked.
+	AutoBackfill bool
 }
 
 // Error is a mistake in a configuration.

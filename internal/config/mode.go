@@ -53,9 +53,6 @@ func (r *reader) mode(n *node, regions []string) *Mode {
 	if check := n.get("ready_check"); check != nil {
 		m.ReadyCheck, m.Cooldown = r.duration(check.get("timeout"), 0, time.Second), r.duration(check.get("cooldown"), 0, 0)
 	}
-	if fill := n.get("backfill"); fill != nil {
-		m.Backfill = &Backfill{Auto: fill.get("when").text() != "requested", First: fill.get("order").text() != "last"}
-	}
 	spec := match.Spec{
 		Regions:     regions,
 		Spread:      r.limit(n.get("spread"), rises),
@@ -64,6 +61,10 @@ func (r *reader) mode(n *node, regions []string) *Mode {
 		Ping:        r.limitBy(n.get("ping"), rises, match.Own),
 		PartyRating: pick[match.Aggregate](n.get("party_rating"), aggregates),
 		TargetWait:  r.duration(n.get("target_wait"), 0, 0),
+	}
+	if fill := n.get("backfill"); fill != nil {
+		m.AutoBackfill = fill.get("when").text() != "requested"
+		spec.Backfill = match.BackfillFirst + pick[match.Backfill](fill.get("order"), backfillOrders)
 	}
 	if spec.TargetWait >= m.TicketTTL {
 		r.fail(n.get("target_wait"), "lower it, or raise ticket_ttl", "must be shorter than a ticket's life of %v", m.TicketTTL)

@@ -65,7 +65,7 @@ var definitions = properties{
 		}, "timeout"),
 		"backfill": object("Fill the empty seats of running matches.", properties{
 			"when":  choice("Whenever a seat is empty (auto, the default), or when the game asks.", []string{"auto", "requested"}),
-			"order": choice("Before new matches are made (first, the default), or only with tickets that no new match takes at once.", []string{"first", "last"}),
+			"order": choice("Before new matches are made (first, the default), or only with tickets that have no new match.", backfillOrders),
 		}),
 
 		"ticket_ttl":      duration("How long a ticket waits before it expires. The default is 2m."),
@@ -128,9 +128,10 @@ var definitions = properties{
 
 // Each list is in the order of package match's constants.
 var (
-	aggregates = []string{"mean", "highest", "lowest"}
-	clocks     = []string{"oldest", "newest", "own"}
-	types      = []string{"text", "number", "list"}
+	aggregates     = []string{"mean", "highest", "lowest"}
+	clocks         = []string{"oldest", "newest", "own"}
+	backfillOrders = []string{"first", "last"}
+	types          = []string{"text", "number", "list"}
 )
 
 func teamSchema(required string) *schema {

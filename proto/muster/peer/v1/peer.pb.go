@@ -146,6 +146,103 @@ func (x *ServerChange) GetServer() *v1.Server {
 	return nil
 }
 
+// Waiting tickets that could meet those of the coordinator that is sent them.
+type Offers struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Offers        []*Offer               `protobuf:"bytes,1,rep,name=offers,proto3" json:"offers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Offers) Reset() {
+	*x = Offers{}
+	mi := &file_muster_peer_v1_peer_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Offers) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Offers) ProtoMessage() {}
+
+func (x *Offers) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_peer_v1_peer_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Offers.ProtoReflect.Descriptor instead.
+func (*Offers) Descriptor() ([]byte, []int) {
+	return file_muster_peer_v1_peer_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Offers) GetOffers() []*Offer {
+	if x != nil {
+		return x.Offers
+	}
+	return nil
+}
+
+type Offer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lobby         string                 `protobuf:"bytes,1,opt,name=lobby,proto3" json:"lobby,omitempty"`
+	Ticket        *v1.Ticket             `protobuf:"bytes,2,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Offer) Reset() {
+	*x = Offer{}
+	mi := &file_muster_peer_v1_peer_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Offer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Offer) ProtoMessage() {}
+
+func (x *Offer) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_peer_v1_peer_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Offer.ProtoReflect.Descriptor instead.
+func (*Offer) Descriptor() ([]byte, []int) {
+	return file_muster_peer_v1_peer_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Offer) GetLobby() string {
+	if x != nil {
+		return x.Lobby
+	}
+	return ""
+}
+
+func (x *Offer) GetTicket() *v1.Ticket {
+	if x != nil {
+		return x.Ticket
+	}
+	return nil
+}
+
 // Asks the holder of some tickets why they wait.
 type ExplainRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -156,7 +253,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_muster_peer_v1_peer_proto_msgTypes[2]
+	mi := &file_muster_peer_v1_peer_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -168,7 +265,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_peer_v1_peer_proto_msgTypes[2]
+	mi := &file_muster_peer_v1_peer_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -181,7 +278,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_muster_peer_v1_peer_proto_rawDescGZIP(), []int{2}
+	return file_muster_peer_v1_peer_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ExplainRequest) GetTickets() []*v1.Queued {
@@ -201,7 +298,7 @@ type ExplainReply struct {
 
 func (x *ExplainReply) Reset() {
 	*x = ExplainReply{}
-	mi := &file_muster_peer_v1_peer_proto_msgTypes[3]
+	mi := &file_muster_peer_v1_peer_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -213,7 +310,7 @@ func (x *ExplainReply) String() string {
 func (*ExplainReply) ProtoMessage() {}
 
 func (x *ExplainReply) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_peer_v1_peer_proto_msgTypes[3]
+	mi := &file_muster_peer_v1_peer_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -226,7 +323,7 @@ func (x *ExplainReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainReply.ProtoReflect.Descriptor instead.
 func (*ExplainReply) Descriptor() ([]byte, []int) {
-	return file_muster_peer_v1_peer_proto_rawDescGZIP(), []int{3}
+	return file_muster_peer_v1_peer_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ExplainReply) GetWaiting() []*v11.Waiting {
@@ -248,7 +345,12 @@ const file_muster_peer_v1_peer_proto_rawDesc = "" +
 	"\fServerChange\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12/\n" +
-	"\x06server\x18\x03 \x01(\v2\x17.muster.store.v1.ServerR\x06server\"C\n" +
+	"\x06server\x18\x03 \x01(\v2\x17.muster.store.v1.ServerR\x06server\"7\n" +
+	"\x06Offers\x12-\n" +
+	"\x06offers\x18\x01 \x03(\v2\x15.muster.peer.v1.OfferR\x06offers\"N\n" +
+	"\x05Offer\x12\x14\n" +
+	"\x05lobby\x18\x01 \x01(\tR\x05lobby\x12/\n" +
+	"\x06ticket\x18\x02 \x01(\v2\x17.muster.store.v1.TicketR\x06ticket\"C\n" +
 	"\x0eExplainRequest\x121\n" +
 	"\atickets\x18\x01 \x03(\v2\x17.muster.store.v1.QueuedR\atickets\"<\n" +
 	"\fExplainReply\x12,\n" +
@@ -266,27 +368,32 @@ func file_muster_peer_v1_peer_proto_rawDescGZIP() []byte {
 	return file_muster_peer_v1_peer_proto_rawDescData
 }
 
-var file_muster_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_muster_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_muster_peer_v1_peer_proto_goTypes = []any{
 	(*News)(nil),           // 0: muster.peer.v1.News
 	(*ServerChange)(nil),   // 1: muster.peer.v1.ServerChange
-	(*ExplainRequest)(nil), // 2: muster.peer.v1.ExplainRequest
-	(*ExplainReply)(nil),   // 3: muster.peer.v1.ExplainReply
-	(*v1.Queued)(nil),      // 4: muster.store.v1.Queued
-	(*v1.Server)(nil),      // 5: muster.store.v1.Server
-	(*v11.Waiting)(nil),    // 6: muster.v1.Waiting
+	(*Offers)(nil),         // 2: muster.peer.v1.Offers
+	(*Offer)(nil),          // 3: muster.peer.v1.Offer
+	(*ExplainRequest)(nil), // 4: muster.peer.v1.ExplainRequest
+	(*ExplainReply)(nil),   // 5: muster.peer.v1.ExplainReply
+	(*v1.Queued)(nil),      // 6: muster.store.v1.Queued
+	(*v1.Server)(nil),      // 7: muster.store.v1.Server
+	(*v1.Ticket)(nil),      // 8: muster.store.v1.Ticket
+	(*v11.Waiting)(nil),    // 9: muster.v1.Waiting
 }
 var file_muster_peer_v1_peer_proto_depIdxs = []int32{
 	1, // 0: muster.peer.v1.News.servers:type_name -> muster.peer.v1.ServerChange
-	4, // 1: muster.peer.v1.News.dequeued:type_name -> muster.store.v1.Queued
-	5, // 2: muster.peer.v1.ServerChange.server:type_name -> muster.store.v1.Server
-	4, // 3: muster.peer.v1.ExplainRequest.tickets:type_name -> muster.store.v1.Queued
-	6, // 4: muster.peer.v1.ExplainReply.waiting:type_name -> muster.v1.Waiting
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	6, // 1: muster.peer.v1.News.dequeued:type_name -> muster.store.v1.Queued
+	7, // 2: muster.peer.v1.ServerChange.server:type_name -> muster.store.v1.Server
+	3, // 3: muster.peer.v1.Offers.offers:type_name -> muster.peer.v1.Offer
+	8, // 4: muster.peer.v1.Offer.ticket:type_name -> muster.store.v1.Ticket
+	6, // 5: muster.peer.v1.ExplainRequest.tickets:type_name -> muster.store.v1.Queued
+	9, // 6: muster.peer.v1.ExplainReply.waiting:type_name -> muster.v1.Waiting
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_muster_peer_v1_peer_proto_init() }
@@ -300,7 +407,7 @@ func file_muster_peer_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_peer_v1_peer_proto_rawDesc), len(file_muster_peer_v1_peer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1460,9 +1460,11 @@ func (x *Hold) GetOpening() *Opening {
 }
 
 type Opening struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Mode          string                 `protobuf:"bytes,1,opt,name=mode,proto3" json:"mode,omitempty"`
-	Revision      int32                  `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Mode     string                 `protobuf:"bytes,1,opt,name=mode,proto3" json:"mode,omitempty"`
+	Revision int32                  `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Its players' mean. The coordinator that holds this rating fills it.
+	Rating        float64 `protobuf:"fixed64,3,opt,name=rating,proto3" json:"rating,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1507,6 +1509,13 @@ func (x *Opening) GetMode() string {
 func (x *Opening) GetRevision() int32 {
 	if x != nil {
 		return x.Revision
+	}
+	return 0
+}
+
+func (x *Opening) GetRating() float64 {
+	if x != nil {
+		return x.Rating
 	}
 	return 0
 }
@@ -2089,10 +2098,11 @@ const file_muster_store_v1_records_proto_rawDesc = "" +
 	"\awritten\x18\x05 \x01(\x03R\awritten\x12\x12\n" +
 	"\x04lost\x18\x06 \x01(\bR\x04lost\x12\x18\n" +
 	"\afilling\x18\a \x01(\bR\afilling\x122\n" +
-	"\aopening\x18\b \x01(\v2\x18.muster.store.v1.OpeningR\aopening\"9\n" +
+	"\aopening\x18\b \x01(\v2\x18.muster.store.v1.OpeningR\aopening\"Q\n" +
 	"\aOpening\x12\x12\n" +
 	"\x04mode\x18\x01 \x01(\tR\x04mode\x12\x1a\n" +
-	"\brevision\x18\x02 \x01(\x05R\brevision\"j\n" +
+	"\brevision\x18\x02 \x01(\x05R\brevision\x12\x16\n" +
+	"\x06rating\x18\x03 \x01(\x01R\x06rating\"j\n" +
 	"\x06Queued\x12\x14\n" +
 	"\x05lobby\x18\x01 \x01(\tR\x05lobby\x12\x16\n" +
 	"\x06ticket\x18\x02 \x01(\tR\x06ticket\x12\x18\n" +

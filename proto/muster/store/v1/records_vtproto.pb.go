@@ -388,6 +388,7 @@ func (m *Opening) CloneVT() *Opening {
 	r := new(Opening)
 	r.Mode = m.Mode
 	r.Revision = m.Revision
+	r.Rating = m.Rating
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -1198,6 +1199,9 @@ func (this *Opening) EqualVT(that *Opening) bool {
 		return false
 	}
 	if this.Revision != that.Revision {
+		return false
+	}
+	if this.Rating != that.Rating {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -2698,6 +2702,12 @@ func (m *Opening) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Rating != 0 {
+		i -= 8
+		binary.LittleEndian.PutUint64(dAtA[i:], uint64(math.Float64bits(float64(m.Rating))))
+		i--
+		dAtA[i] = 0x19
+	}
 	if m.Revision != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Revision))
 		i--
@@ -3711,6 +3721,9 @@ func (m *Opening) SizeVT() (n int) {
 	}
 	if m.Revision != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Revision))
+	}
+	if m.Rating != 0 {
+		n += 9
 	}
 	n += len(m.unknownFields)
 	return n
@@ -7186,6 +7199,17 @@ func (m *Opening) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 3:
+			if wireType != 1 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Rating", wireType)
+			}
+			var v uint64
+			if (iNdEx + 8) > l {
+				return io.ErrUnexpectedEOF
+			}
+			v = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
+			iNdEx += 8
+			m.Rating = float64(math.Float64frombits(v))
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
