@@ -11,22 +11,22 @@ modes:
     teams: {count: 2, size: 1}
     spread: {start: 100, step: 50, every: 10s, cap: 500}
     ping: &ping {start: 60, step: 30, every: 10s, cap: 180}
-    target_wait: 2.69s
+    target_wait: 2.71s
 
   arena:
     teams: {count: 2, size: 5}
     spread: {start: 300, step: 100, every: 10s, cap: 900}
     ping: *ping
-    target_wait: 2.91s
+    target_wait: 2.96s
 
   global:
     teams: {count: 2, size: 3}
     spread: {start: 200, step: 100, every: 10s, cap: 800}
     ping: *ping
-    target_wait: 5.11s
+    target_wait: 5.15s
 
   royale:
     teams: {count: 25, size: 4}
     spread: {start: 600, step: 200, every: 10s, cap: 2000}
     ping: *ping
-    target_wait: 3.25s
+    target_wait: 3.22s

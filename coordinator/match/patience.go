@@ -38,22 +38,24 @@ func newPatience(m *Mode) patience {
 	return patience{
 		steering: newSteering(m.TargetWait), mode: m, horizon: max(5*m.TargetWait, 10*time.Second),
 		longestHold: m.TargetWait * time.Duration(12+m.maxPlayers/4),
-		growth:      min(0.5, 0.08+float64(m.maxPlayers)/250),
-		localShare:  max(0.3, 0.5-float64(m.maxPlayers)/500),
+		growth:      min(0.6, 0.08+float64(m.maxPlayers)/200),
+		localShare:  max(0.22, 0.5-float64(m.maxPlayers)/350),
 	}
 }
 
-// observe follows the usual w/r, given the traffic of an arrival's lane.
+// observe follows the usual w/r, given the traffic of an arrival's lane. It lags by some minutes, so that
+// a passing rush or lull is shared between spread and wait too.
 func (p *patience) observe(tr *traffic, now int64) {
-	const every, memory = 8, 50
+	const every, memory, longest = 8, 200, 20 * time.Minute
 	// In a flood, a few looks a second are plenty.
-	if p.arrivals++; p.target == 0 || p.samples == memory && (p.arrivals < every || now-p.observed < int64(p.horizon)/1000) {
+	if p.arrivals++; p.target == 0 || p.samples >= memory/4 && (p.arrivals < every || now-p.observed < int64(p.horizon)/1000) {
 		return
 	}
+	age := float64(now-p.observed) / float64(longest)
 	p.arrivals, p.observed = 0, now
 	if tr.refresh(); tr.typical > 0 {
 		p.samples = min(p.samples+0.25, memory)
-		p.usual += (math.Log(tr.typical/tr.rate(now, p.horizon)) - p.usual) / max(1, p.samples)
+		p.usual += (math.Log(tr.typical/tr.rate(now, p.horizon)) - p.usual) * min(1, max(1/p.samples, age))
 	}
 }
 

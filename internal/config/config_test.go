@@ -106,7 +106,7 @@ func TestAMistakeHasItsLineAndAHint(t *testing.T) {
 		{withSetting("target_wait: 5"), 4, "must be a duration", "30s"},
 		{withSetting("target_wait: 3m"), 4, "shorter than a ticket's life", "ticket_ttl"},
 		{withSetting("ticket_ttl: 2h"), 4, "out of range", "1h"},
-		{withSetting("party_rating: higest"), 4, "not a choice", "highest"},
+		{withSetting("party_rating: hihgest"), 4, "not a choice", "highest"},
 		{withSetting("bands: [1250]"), 4, "multiple of 100", "1300"},
 		{withSetting("bands:\n- 1500\n- 1200"), 6, "not above", "ascending"},
 		{withSetting("multiple_of: 3"), 3, "no match is possible", "multiple_of"},
