@@ -132,7 +132,12 @@ func (l *Load) twin(ctx context.Context, in *lobby, number uint64, first *muster
 	_, _ = game.Call(ctx, func(ctx context.Context, req *musterv1.EnqueueRequest) (*musterv1.EnqueueResponse, error) {
 		began := time.Now()
 		resp, err := in.Enqueue(ctx, req)
-		l.recordEnqueue(began, party, codeOf(err))
+		// The roster that a resumed lobby sends has no twins, so its sidecar's own cancel can come first.
+		if got := resp.GetTicket(); got.GetState() == musterv1.TicketState_TICKET_STATE_CANCELLED {
+			l.recordCancel(began, party, got)
+		} else {
+			l.recordEnqueue(began, party, codeOf(err))
+		}
 		return resp, err
 	}, req)
 	_, _ = game.Call(ctx, func(ctx context.Context, req *musterv1.CancelRequest) (*musterv1.CancelResponse, error) {

@@ -79,11 +79,17 @@ func (l *lobby) EnqueueBatch(ctx context.Context, batch *musterv1.EnqueueBatchRe
 	for i, req := range renamed.Requests {
 		number, code := run.ParseTicket(req.TicketId), itemCode(resp.GetResults(), i, err)
 		l.load.recordEnqueue(began, l.load.cast.ticket(number), code)
-		if t := l.held[number]; t != nil && code == "" {
-			t.acknowledged = true
-		}
-		if code == "" {
+		switch code {
+		case "":
+			if t := l.held[number]; t != nil {
+				t.acknowledged = true
+			}
 			l.load.acknowledged(l, number, req)
+		case connect.CodeAlreadyExists.String():
+			// The history judges a refusal. The game would end the run, so it is told to try again.
+			if err == nil {
+				resp.Results[i].Error.Code = connect.CodeUnavailable.String()
+			}
 		}
 	}
 	return resp, err

@@ -97,7 +97,7 @@ func (r *Rig) configPath() string { return filepath.Join(r.opts.Dir, "muster.yam
 
 // Coordinator adds a coordinator, which is yet to be started.
 func (r *Rig) Coordinator(name string) *Process {
-	return r.muster(name, "coordinator", "--replicas", strconv.Itoa(nodes), "--config", r.configPath(), "--log-level", "debug")
+	return r.muster(name, "coordinator", "--replicas", strconv.Itoa(nodes), "--config", r.configPath())
 }
 
 // Lobby adds a lobby-agent, which is yet to be started. Its name is also its address.
