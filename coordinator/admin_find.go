@@ -3,6 +3,7 @@ package coordinator
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -123,9 +124,9 @@ func (a Admin) FindMatch(ctx context.Context, req *musterv1.FindMatchRequest) (*
 
 // ReadHistory returns the next page of events, and can wait for one.
 func (a Admin) ReadHistory(ctx context.Context, req *musterv1.ReadHistoryRequest) (*musterv1.ReadHistoryResponse, error) {
-	after, ok := store.ParsePosition(cmp.Or(req.After, "0-0"))
-	if !ok {
-		return nil, httpapi.Error(wire.Invalid("after", "%q is not an event's id", req.After))
+	after, ok := store.ParsePosition(req.After)
+	if !ok && req.After != "" {
+		return nil, httpapi.Error(wire.Invalid("after", "%q is not an event's id or a cursor", req.After))
 	}
 	if !(req.WaitSeconds >= 0 && req.WaitSeconds <= maxHistoryWait.Seconds()) {
 		return nil, httpapi.Error(wire.Invalid("waitSeconds", "must be between 0 and %.0f", maxHistoryWait.Seconds()))
@@ -137,6 +138,9 @@ func (a Admin) ReadHistory(ctx context.Context, req *musterv1.ReadHistoryRequest
 	for until := time.Now().Add(time.Duration(req.WaitSeconds * float64(time.Second))); ; {
 		out, err := serve(ctx, a, func(ctx context.Context, out *musterv1.ReadHistoryResponse) error {
 			page, err := a.c.store.History.Read(ctx, after, since)
+			if errors.Is(err, store.ErrBeyondHistory) {
+				return wire.Invalid("after", "%q is beyond the end of this cluster's history", req.After)
+			}
 			out.Events = slices.DeleteFunc(page.Events, func(event *musterv1.HistoryEvent) bool {
 				return len(req.Kinds) > 0 && !slices.Contains(req.Kinds, event.Kind)
 			})

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/mustermm/muster/coordinator/fleet"
 	"github.com/mustermm/muster/coordinator/shard"
@@ -22,7 +25,7 @@ func (a Admin) GetStatus(ctx context.Context, req *musterv1.GetStatusRequest) (*
 		out.Migration, out.TargetBuild, out.Rollout = cluster.Tallies.GetMigration(), cluster.TargetBuild, cluster.Rollout
 		out.Streams, out.Shards = *a.c.streams.Load(), shardStatuses(cluster, rules.shards)
 		out.Coordinators, out.Modes = memberStatuses(cluster), modeStatuses(cluster, rules.names, out.Shards)
-		if req.Samples {
+		if out.Time = timestamppb.Now(); req.Samples {
 			out.Samples = a.c.members.samples()
 		}
 		return err
@@ -48,6 +51,9 @@ func shardStatuses(cluster *storev1.Cluster, shards []shard.Shard) []*musterv1.S
 func memberStatuses(cluster *storev1.Cluster) (statuses []*musterv1.CoordinatorStatus) {
 	for _, member := range cluster.Members {
 		status := &musterv1.CoordinatorStatus{Id: member.Id, ConfigVersion: int32(member.Config)}
+		if silence := time.Duration(cluster.Now-member.Renewed) * time.Millisecond; silence > 2*shard.RenewEvery {
+			status.SilentSeconds = silence.Seconds()
+		}
 		for _, lease := range cluster.Leases {
 			if lease.Holder == member.Id {
 				status.Shards, status.Load = status.Shards+1, status.Load+float64(lease.Load)

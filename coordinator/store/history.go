@@ -3,8 +3,10 @@ package store
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -38,6 +40,7 @@ func openHistory(ctx context.Context, js jetstream.JetStream, follow, asked Opti
 	settings := baseSettings(historyStream, "", follow)
 	settings.Subjects, settings.MaxMsgsPerSubject, settings.Discard = nil, -1, jetstream.DiscardOld
 	settings.MaxBytes, settings.MaxAge = settings.MaxBytes/2, cmp.Or(asked.HistoryAge, DefaultHistoryAge)
+	settings.AllowDirect = true
 	// One subject for all, so that the stream keeps no index of them.
 	settings.Sources = []*jetstream.StreamSource{{
 		Name: recordStream, SubjectTransforms: []jetstream.SubjectTransformConfig{{Source: outboxPrefix + "*", Destination: "muster.history"}},
@@ -96,89 +99,138 @@ func (h *History) CopiedBelow(ctx context.Context, revision uint64) (uint64, err
 	return min(revision, next.Sequence), nil
 }
 
-// Position is the place of an event in the history: its message, and its index in that.
+// Position is a place in the history: a message, and the index of an event in it or wholeMessage.
 type Position struct {
 	Message uint64
 	Index   int
 }
 
-func (p Position) String() string { return fmt.Sprintf("%d-%d", p.Message, p.Index) }
+// wholeMessage is the index of a cursor, which tells a reader that has finished a message from one
+// that may have lost the rest of it to retention.
+const wholeMessage = math.MaxInt
 
-// ParsePosition reads an event's id.
-func ParsePosition(id string) (p Position, ok bool) {
-	_, err := fmt.Sscanf(id, "%d-%d", &p.Message, &p.Index)
-	return p, err == nil && p.Index >= 0 && p.Message < 1<<63 && p.String() == id
+func (p Position) String() string {
+	if p.Index == wholeMessage {
+		return strconv.FormatUint(p.Message, 10)
+	}
+	return strconv.FormatUint(p.Message, 10) + "-" + strconv.Itoa(p.Index)
 }
+
+// ParsePosition reads an event's id or a cursor.
+func ParsePosition(id string) (p Position, ok bool) {
+	p.Index = wholeMessage
+	_, _ = fmt.Sscanf(id, "%d-%d", &p.Message, &p.Index) // a cursor has no index, and anything else fails below
+	return p, p.Message > 0 && p.Message < 1<<63 && p.Index >= 0 && p.String() == id
+}
+
+// ErrBeyondHistory means that a position is not from this history.
+var ErrBeyondHistory = errors.New("the history has not got that far")
 
 // Page is a stretch of the history.
 type Page struct {
 	Events []*musterv1.HistoryEvent
 	// Last is where to go on from.
 	Last Position
-	// More says that the stream goes on, and Gap that events before this page had been dropped.
+	// More says that the stream goes on, and Gap that events before this page may have been dropped.
 	More, Gap bool
 }
 
-// A page ends with the message that takes it past either limit.
-const (
-	pageMessages = 1000
-	pageBytes    = 1 << 20
-)
+// batchGet is JetStream's direct request for a run of messages, which ends with the one that reaches a limit.
+type batchGet struct {
+	Seq       uint64    `json:"seq,omitzero"`
+	StartTime time.Time `json:"start_time,omitzero"`
+	Batch     int       `json:"batch"`
+	MaxBytes  int       `json:"max_bytes"`
+}
 
 // Read returns the events after a position or, if that is zero, since a time.
 func (h *History) Read(ctx context.Context, after Position, since time.Time) (Page, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	stream, err := h.js.Stream(ctx, historyStream)
 	if err != nil {
 		return Page{}, err
 	}
-	state := stream.CachedInfo().State
-	page := Page{Last: after, Gap: after.Message != 0 && after.Message+1 < state.FirstSeq}
-	next := max(after.Message, state.FirstSeq, 1)
-	if after.Message == 0 && !since.IsZero() {
-		if next, err = firstSince(ctx, stream, next, state.LastSeq, since); err != nil {
-			return Page{}, err
+	state, page := stream.CachedInfo().State, Page{Last: after}
+	get := batchGet{Seq: max(state.FirstSeq, 1), Batch: 1000, MaxBytes: 1 << 20}
+	switch {
+	case after.Message > state.LastSeq:
+		return Page{}, ErrBeyondHistory
+	case after.Message != 0:
+		if page.Gap = after.next() < get.Seq; page.Gap {
+			page.Last = Position{get.Seq - 1, wholeMessage}
 		}
+		get.Seq = page.Last.next()
+	case since.After(state.LastTime):
+		return page, nil
+	case since.After(state.FirstTime):
+		get.Seq, get.StartTime = 0, since
 	}
-	for start, size := next, 0; next <= state.LastSeq; next++ {
-		if page.More = next-start >= pageMessages || size >= pageBytes; page.More {
-			break
-		}
-		msg, err := stream.GetMsg(ctx, next)
-		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			page.Gap = page.Gap || next != after.Message
-			continue
-		}
-		var batch storev1.Events
-		if err = cmp.Or(err, ctx.Err()); err == nil {
-			size, err = size+len(msg.Data), batch.UnmarshalVT(msg.Data)
-		}
-		if err != nil {
-			return Page{}, err
-		}
-		stamp := timestamppb.New(msg.Time)
-		for i, event := range batch.Events {
-			if next != after.Message || i > after.Index {
-				page.Last = Position{next, i}
-				event.Id, event.Time = page.Last.String(), stamp
-				page.Events = append(page.Events, event)
-			}
-		}
+	if get.Seq > state.LastSeq {
+		return page, nil
 	}
-	return page, nil
+	err = h.fetch(ctx, get, page.add)
+	// Any replica may have answered. One that is behind gives a short page, never a wrong one.
+	page.More = page.Last.Message == 0 || page.Last.next() <= state.LastSeq
+	return page, err
 }
 
-// firstSince bisects the messages from first to last for the first that is not older than a time.
-func firstSince(ctx context.Context, stream jetstream.Stream, first, last uint64, since time.Time) (uint64, error) {
-	for end := last + 1; first < end; {
-		middle := first + (end-first)/2
-		switch msg, err := stream.GetMsg(ctx, middle); {
-		case errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && msg.Time.Before(since):
-			first = middle + 1
-		case err != nil:
-			return 0, err
-		default:
-			end = middle
+// next is the first message that has an event after p.
+func (p Position) next() uint64 {
+	if p.Index == wholeMessage {
+		return p.Message + 1
+	}
+	return p.Message
+}
+
+func (p *Page) add(sequence uint64, stored time.Time, data []byte) error {
+	var batch storev1.Events
+	if err := batch.UnmarshalVT(data); err != nil {
+		return err
+	}
+	stamp := timestamppb.New(stored)
+	for i, event := range batch.Events {
+		if sequence != p.Last.Message || i > p.Last.Index {
+			event.Id, event.Time = Position{sequence, i}.String(), stamp
+			p.Events = append(p.Events, event)
 		}
 	}
-	return first, nil
+	p.Gap = p.Gap || p.Last.Message != 0 && sequence > p.Last.next()
+	p.Last = Position{sequence, wholeMessage}
+	return nil
+}
+
+// fetch takes one round trip for a page. One for each message could not keep up with a busy cluster.
+func (h *History) fetch(ctx context.Context, get batchGet, each func(sequence uint64, stored time.Time, data []byte) error) error {
+	request, err := json.Marshal(get)
+	if err != nil {
+		return err
+	}
+	nc := h.js.Conn()
+	replies, err := nc.SubscribeSync(nc.NewInbox())
+	if err != nil {
+		return err
+	}
+	defer replies.Unsubscribe() //nolint:errcheck // it fails only on a closed connection
+	if err := nc.PublishRequest("$JS.API.DIRECT.GET."+historyStream, replies.Subject, request); err != nil {
+		return err
+	}
+	for previous := "0"; ; {
+		msg, err := replies.NextMsgWithContext(ctx)
+		if err != nil {
+			return err
+		}
+		switch status := msg.Header.Get("Status"); {
+		case status == "204" || status == "404":
+			return nil
+		case status != "" || msg.Header.Get(jetstream.LastSequenceHeader) != previous:
+			return fmt.Errorf("a read of the history was cut short %s", msg.Header.Get("Description"))
+		}
+		previous = msg.Header.Get(jetstream.SequenceHeader)
+		sequence, badSequence := strconv.ParseUint(previous, 10, 64)
+		stored, badTime := time.Parse(time.RFC3339Nano, msg.Header.Get(jetstream.TimeStampHeaer))
+		if err := cmp.Or(badSequence, badTime, each(sequence, stored, msg.Data)); err != nil {
+			return err
+		}
+	}
 }

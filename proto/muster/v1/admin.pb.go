@@ -364,7 +364,9 @@ type GetStatusResponse struct {
 	Rollout *Rollout        `protobuf:"bytes,9,opt,name=rollout,proto3" json:"rollout,omitempty"`
 	Streams []*StreamStatus `protobuf:"bytes,10,rep,name=streams,proto3" json:"streams,omitempty"`
 	// Oldest first, as far back as this coordinator has been running.
-	Samples       []*Sample `protobuf:"bytes,11,rep,name=samples,proto3" json:"samples,omitempty"`
+	Samples []*Sample `protobuf:"bytes,11,rep,name=samples,proto3" json:"samples,omitempty"`
+	// By the clock of the one that answered.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -472,6 +474,13 @@ func (x *GetStatusResponse) GetStreams() []*StreamStatus {
 func (x *GetStatusResponse) GetSamples() []*Sample {
 	if x != nil {
 		return x.Samples
+	}
+	return nil
+}
+
+func (x *GetStatusResponse) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
 	}
 	return nil
 }
@@ -1206,7 +1215,7 @@ func (x *CancelTicketResponse) GetTicket() *Ticket {
 
 type ReadHistoryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The id of the last event that was read. Empty starts at since.
+	// A cursor, or the id of the last event that was read. Empty starts at since.
 	After string `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"`
 	// Absent means the oldest event that is kept.
 	Since *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=since,proto3" json:"since,omitempty"`
@@ -1283,7 +1292,7 @@ type ReadHistoryResponse struct {
 	Cursor string `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// There is more to read at once.
 	More bool `protobuf:"varint,3,opt,name=more,proto3" json:"more,omitempty"`
-	// Events after the given one had passed out of retention.
+	// Events after the given one may have passed out of retention.
 	Gap           bool `protobuf:"varint,4,opt,name=gap,proto3" json:"gap,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1626,7 +1635,7 @@ const file_muster_v1_admin_proto_rawDesc = "" +
 	"\x06resume\x18\x02 \x01(\bR\x06resume\"\x13\n" +
 	"\x11PauseModeResponse\",\n" +
 	"\x10GetStatusRequest\x12\x18\n" +
-	"\asamples\x18\x01 \x01(\bR\asamples\"\x93\x04\n" +
+	"\asamples\x18\x01 \x01(\bR\asamples\"\xc3\x04\n" +
 	"\x11GetStatusResponse\x12 \n" +
 	"\vcoordinator\x18\x01 \x01(\tR\vcoordinator\x12%\n" +
 	"\x0econfig_version\x18\x02 \x01(\x05R\rconfigVersion\x12@\n" +
@@ -1639,7 +1648,8 @@ const file_muster_v1_admin_proto_rawDesc = "" +
 	"\arollout\x18\t \x01(\v2\x12.muster.v1.RolloutR\arollout\x121\n" +
 	"\astreams\x18\n" +
 	" \x03(\v2\x17.muster.v1.StreamStatusR\astreams\x12+\n" +
-	"\asamples\x18\v \x03(\v2\x11.muster.v1.SampleR\asamples\"\x12\n" +
+	"\asamples\x18\v \x03(\v2\x11.muster.v1.SampleR\asamples\x12.\n" +
+	"\x04time\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x12\n" +
 	"\x10GetDemandRequest\"@\n" +
 	"\x11GetDemandResponse\x12+\n" +
 	"\aregions\x18\x01 \x03(\v2\x11.muster.v1.DemandR\aregions\"\xa2\x01\n" +
@@ -1773,12 +1783,12 @@ var file_muster_v1_admin_proto_goTypes = []any{
 	(*Rollout)(nil),                 // 34: muster.v1.Rollout
 	(*StreamStatus)(nil),            // 35: muster.v1.StreamStatus
 	(*Sample)(nil),                  // 36: muster.v1.Sample
-	(ServerRole)(0),                 // 37: muster.v1.ServerRole
-	(*ServerStatus)(nil),            // 38: muster.v1.ServerStatus
-	(*Ticket)(nil),                  // 39: muster.v1.Ticket
-	(*EnqueueRequest)(nil),          // 40: muster.v1.EnqueueRequest
-	(*Match)(nil),                   // 41: muster.v1.Match
-	(*timestamppb.Timestamp)(nil),   // 42: google.protobuf.Timestamp
+	(*timestamppb.Timestamp)(nil),   // 37: google.protobuf.Timestamp
+	(ServerRole)(0),                 // 38: muster.v1.ServerRole
+	(*ServerStatus)(nil),            // 39: muster.v1.ServerStatus
+	(*Ticket)(nil),                  // 40: muster.v1.Ticket
+	(*EnqueueRequest)(nil),          // 41: muster.v1.EnqueueRequest
+	(*Match)(nil),                   // 42: muster.v1.Match
 	(HistoryKind)(0),                // 43: muster.v1.HistoryKind
 	(*HistoryEvent)(nil),            // 44: muster.v1.HistoryEvent
 	(*Announcement)(nil),            // 45: muster.v1.Announcement
@@ -1792,51 +1802,52 @@ var file_muster_v1_admin_proto_depIdxs = []int32{
 	34, // 5: muster.v1.GetStatusResponse.rollout:type_name -> muster.v1.Rollout
 	35, // 6: muster.v1.GetStatusResponse.streams:type_name -> muster.v1.StreamStatus
 	36, // 7: muster.v1.GetStatusResponse.samples:type_name -> muster.v1.Sample
-	10, // 8: muster.v1.GetDemandResponse.regions:type_name -> muster.v1.Demand
-	37, // 9: muster.v1.ListServersRequest.role:type_name -> muster.v1.ServerRole
-	38, // 10: muster.v1.ListServersResponse.servers:type_name -> muster.v1.ServerStatus
-	15, // 11: muster.v1.FindTicketsResponse.tickets:type_name -> muster.v1.TicketReport
-	39, // 12: muster.v1.TicketReport.ticket:type_name -> muster.v1.Ticket
-	40, // 13: muster.v1.TicketReport.request:type_name -> muster.v1.EnqueueRequest
-	16, // 14: muster.v1.TicketReport.timeline:type_name -> muster.v1.Moment
-	41, // 15: muster.v1.FindMatchResponse.match:type_name -> muster.v1.Match
-	39, // 16: muster.v1.CancelTicketResponse.ticket:type_name -> muster.v1.Ticket
-	42, // 17: muster.v1.ReadHistoryRequest.since:type_name -> google.protobuf.Timestamp
-	43, // 18: muster.v1.ReadHistoryRequest.kinds:type_name -> muster.v1.HistoryKind
-	44, // 19: muster.v1.ReadHistoryResponse.events:type_name -> muster.v1.HistoryEvent
-	45, // 20: muster.v1.AnnounceRestartRequest.announcement:type_name -> muster.v1.Announcement
-	34, // 21: muster.v1.SetTargetRequest.rollout:type_name -> muster.v1.Rollout
-	0,  // 22: muster.v1.AdminService.GetConfig:input_type -> muster.v1.GetConfigRequest
-	2,  // 23: muster.v1.AdminService.ApplyConfig:input_type -> muster.v1.ApplyConfigRequest
-	4,  // 24: muster.v1.AdminService.PauseMode:input_type -> muster.v1.PauseModeRequest
-	6,  // 25: muster.v1.AdminService.GetStatus:input_type -> muster.v1.GetStatusRequest
-	8,  // 26: muster.v1.AdminService.GetDemand:input_type -> muster.v1.GetDemandRequest
-	11, // 27: muster.v1.AdminService.ListServers:input_type -> muster.v1.ListServersRequest
-	13, // 28: muster.v1.AdminService.FindTickets:input_type -> muster.v1.FindTicketsRequest
-	17, // 29: muster.v1.AdminService.FindMatch:input_type -> muster.v1.FindMatchRequest
-	19, // 30: muster.v1.AdminService.CancelTicket:input_type -> muster.v1.CancelTicketRequest
-	21, // 31: muster.v1.AdminService.ReadHistory:input_type -> muster.v1.ReadHistoryRequest
-	23, // 32: muster.v1.AdminService.DrainServer:input_type -> muster.v1.DrainServerRequest
-	25, // 33: muster.v1.AdminService.AnnounceRestart:input_type -> muster.v1.AnnounceRestartRequest
-	27, // 34: muster.v1.AdminService.SetTarget:input_type -> muster.v1.SetTargetRequest
-	1,  // 35: muster.v1.AdminService.GetConfig:output_type -> muster.v1.GetConfigResponse
-	3,  // 36: muster.v1.AdminService.ApplyConfig:output_type -> muster.v1.ApplyConfigResponse
-	5,  // 37: muster.v1.AdminService.PauseMode:output_type -> muster.v1.PauseModeResponse
-	7,  // 38: muster.v1.AdminService.GetStatus:output_type -> muster.v1.GetStatusResponse
-	9,  // 39: muster.v1.AdminService.GetDemand:output_type -> muster.v1.GetDemandResponse
-	12, // 40: muster.v1.AdminService.ListServers:output_type -> muster.v1.ListServersResponse
-	14, // 41: muster.v1.AdminService.FindTickets:output_type -> muster.v1.FindTicketsResponse
-	18, // 42: muster.v1.AdminService.FindMatch:output_type -> muster.v1.FindMatchResponse
-	20, // 43: muster.v1.AdminService.CancelTicket:output_type -> muster.v1.CancelTicketResponse
-	22, // 44: muster.v1.AdminService.ReadHistory:output_type -> muster.v1.ReadHistoryResponse
-	24, // 45: muster.v1.AdminService.DrainServer:output_type -> muster.v1.DrainServerResponse
-	26, // 46: muster.v1.AdminService.AnnounceRestart:output_type -> muster.v1.AnnounceRestartResponse
-	28, // 47: muster.v1.AdminService.SetTarget:output_type -> muster.v1.SetTargetResponse
-	35, // [35:48] is the sub-list for method output_type
-	22, // [22:35] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	37, // 8: muster.v1.GetStatusResponse.time:type_name -> google.protobuf.Timestamp
+	10, // 9: muster.v1.GetDemandResponse.regions:type_name -> muster.v1.Demand
+	38, // 10: muster.v1.ListServersRequest.role:type_name -> muster.v1.ServerRole
+	39, // 11: muster.v1.ListServersResponse.servers:type_name -> muster.v1.ServerStatus
+	15, // 12: muster.v1.FindTicketsResponse.tickets:type_name -> muster.v1.TicketReport
+	40, // 13: muster.v1.TicketReport.ticket:type_name -> muster.v1.Ticket
+	41, // 14: muster.v1.TicketReport.request:type_name -> muster.v1.EnqueueRequest
+	16, // 15: muster.v1.TicketReport.timeline:type_name -> muster.v1.Moment
+	42, // 16: muster.v1.FindMatchResponse.match:type_name -> muster.v1.Match
+	40, // 17: muster.v1.CancelTicketResponse.ticket:type_name -> muster.v1.Ticket
+	37, // 18: muster.v1.ReadHistoryRequest.since:type_name -> google.protobuf.Timestamp
+	43, // 19: muster.v1.ReadHistoryRequest.kinds:type_name -> muster.v1.HistoryKind
+	44, // 20: muster.v1.ReadHistoryResponse.events:type_name -> muster.v1.HistoryEvent
+	45, // 21: muster.v1.AnnounceRestartRequest.announcement:type_name -> muster.v1.Announcement
+	34, // 22: muster.v1.SetTargetRequest.rollout:type_name -> muster.v1.Rollout
+	0,  // 23: muster.v1.AdminService.GetConfig:input_type -> muster.v1.GetConfigRequest
+	2,  // 24: muster.v1.AdminService.ApplyConfig:input_type -> muster.v1.ApplyConfigRequest
+	4,  // 25: muster.v1.AdminService.PauseMode:input_type -> muster.v1.PauseModeRequest
+	6,  // 26: muster.v1.AdminService.GetStatus:input_type -> muster.v1.GetStatusRequest
+	8,  // 27: muster.v1.AdminService.GetDemand:input_type -> muster.v1.GetDemandRequest
+	11, // 28: muster.v1.AdminService.ListServers:input_type -> muster.v1.ListServersRequest
+	13, // 29: muster.v1.AdminService.FindTickets:input_type -> muster.v1.FindTicketsRequest
+	17, // 30: muster.v1.AdminService.FindMatch:input_type -> muster.v1.FindMatchRequest
+	19, // 31: muster.v1.AdminService.CancelTicket:input_type -> muster.v1.CancelTicketRequest
+	21, // 32: muster.v1.AdminService.ReadHistory:input_type -> muster.v1.ReadHistoryRequest
+	23, // 33: muster.v1.AdminService.DrainServer:input_type -> muster.v1.DrainServerRequest
+	25, // 34: muster.v1.AdminService.AnnounceRestart:input_type -> muster.v1.AnnounceRestartRequest
+	27, // 35: muster.v1.AdminService.SetTarget:input_type -> muster.v1.SetTargetRequest
+	1,  // 36: muster.v1.AdminService.GetConfig:output_type -> muster.v1.GetConfigResponse
+	3,  // 37: muster.v1.AdminService.ApplyConfig:output_type -> muster.v1.ApplyConfigResponse
+	5,  // 38: muster.v1.AdminService.PauseMode:output_type -> muster.v1.PauseModeResponse
+	7,  // 39: muster.v1.AdminService.GetStatus:output_type -> muster.v1.GetStatusResponse
+	9,  // 40: muster.v1.AdminService.GetDemand:output_type -> muster.v1.GetDemandResponse
+	12, // 41: muster.v1.AdminService.ListServers:output_type -> muster.v1.ListServersResponse
+	14, // 42: muster.v1.AdminService.FindTickets:output_type -> muster.v1.FindTicketsResponse
+	18, // 43: muster.v1.AdminService.FindMatch:output_type -> muster.v1.FindMatchResponse
+	20, // 44: muster.v1.AdminService.CancelTicket:output_type -> muster.v1.CancelTicketResponse
+	22, // 45: muster.v1.AdminService.ReadHistory:output_type -> muster.v1.ReadHistoryResponse
+	24, // 46: muster.v1.AdminService.DrainServer:output_type -> muster.v1.DrainServerResponse
+	26, // 47: muster.v1.AdminService.AnnounceRestart:output_type -> muster.v1.AnnounceRestartResponse
+	28, // 48: muster.v1.AdminService.SetTarget:output_type -> muster.v1.SetTargetResponse
+	36, // [36:49] is the sub-list for method output_type
+	23, // [23:36] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_admin_proto_init() }

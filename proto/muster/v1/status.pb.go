@@ -185,7 +185,9 @@ type CoordinatorStatus struct {
 	ConfigVersion int32                  `protobuf:"varint,2,opt,name=config_version,json=configVersion,proto3" json:"config_version,omitempty"`
 	Shards        int32                  `protobuf:"varint,3,opt,name=shards,proto3" json:"shards,omitempty"`
 	// Tickets a second.
-	Load          float64 `protobuf:"fixed64,4,opt,name=load,proto3" json:"load,omitempty"`
+	Load float64 `protobuf:"fixed64,4,opt,name=load,proto3" json:"load,omitempty"`
+	// Set once it has missed renewals. What its shards show is that old, and they move at 7 s.
+	SilentSeconds float64 `protobuf:"fixed64,5,opt,name=silent_seconds,json=silentSeconds,proto3" json:"silent_seconds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -244,6 +246,13 @@ func (x *CoordinatorStatus) GetShards() int32 {
 func (x *CoordinatorStatus) GetLoad() float64 {
 	if x != nil {
 		return x.Load
+	}
+	return 0
+}
+
+func (x *CoordinatorStatus) GetSilentSeconds() float64 {
+	if x != nil {
+		return x.SilentSeconds
 	}
 	return 0
 }
@@ -1147,12 +1156,13 @@ var File_muster_v1_status_proto protoreflect.FileDescriptor
 
 const file_muster_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x16muster/v1/status.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"v\n" +
+	"\x16muster/v1/status.proto\x12\tmuster.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9d\x01\n" +
 	"\x11CoordinatorStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12%\n" +
 	"\x0econfig_version\x18\x02 \x01(\x05R\rconfigVersion\x12\x16\n" +
 	"\x06shards\x18\x03 \x01(\x05R\x06shards\x12\x12\n" +
-	"\x04load\x18\x04 \x01(\x01R\x04load\"\xcf\x01\n" +
+	"\x04load\x18\x04 \x01(\x01R\x04load\x12%\n" +
+	"\x0esilent_seconds\x18\x05 \x01(\x01R\rsilentSeconds\"\xcf\x01\n" +
 	"\vShardStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\tR\x04mode\x12\x16\n" +

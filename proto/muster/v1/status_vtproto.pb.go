@@ -32,6 +32,7 @@ func (m *CoordinatorStatus) CloneVT() *CoordinatorStatus {
 	r.ConfigVersion = m.ConfigVersion
 	r.Shards = m.Shards
 	r.Load = m.Load
+	r.SilentSeconds = m.SilentSeconds
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -300,6 +301,9 @@ func (this *CoordinatorStatus) EqualVT(that *CoordinatorStatus) bool {
 		return false
 	}
 	if this.Load != that.Load {
+		return false
+	}
+	if this.SilentSeconds != that.SilentSeconds {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -728,6 +732,12 @@ func (m *CoordinatorStatus) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.SilentSeconds != 0 {
+		i -= 8
+		binary.LittleEndian.PutUint64(dAtA[i:], uint64(math.Float64bits(float64(m.SilentSeconds))))
+		i--
+		dAtA[i] = 0x29
 	}
 	if m.Load != 0 {
 		i -= 8
@@ -1550,6 +1560,9 @@ func (m *CoordinatorStatus) SizeVT() (n int) {
 	if m.Load != 0 {
 		n += 9
 	}
+	if m.SilentSeconds != 0 {
+		n += 9
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -1996,6 +2009,17 @@ func (m *CoordinatorStatus) UnmarshalVT(dAtA []byte) error {
 			v = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
 			iNdEx += 8
 			m.Load = float64(math.Float64frombits(v))
+		case 5:
+			if wireType != 1 {
+				return fmt.Errorf("proto: wrong wireType = %d for field SilentSeconds", wireType)
+			}
+			var v uint64
+			if (iNdEx + 8) > l {
+				return io.ErrUnexpectedEOF
+			}
+			v = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
+			iNdEx += 8
+			m.SilentSeconds = float64(math.Float64frombits(v))
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
