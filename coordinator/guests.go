@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/mustermm/muster/coordinator/lifecycle"
+	"github.com/mustermm/muster/coordinator/match"
 	"github.com/mustermm/muster/coordinator/record"
 	"github.com/mustermm/muster/coordinator/shard"
 	"github.com/mustermm/muster/internal/wire"
@@ -19,7 +20,7 @@ import (
 // coordinator's shards is offered there as a guest, and the claim settles any race for it.
 const (
 	// firstOffer spares the tickets that find a match at home straight away.
-	firstOffer = 25 * time.Millisecond
+	firstOffer = 10 * time.Millisecond
 	// maxOffers bounds the tickets that are looked at in one round.
 	maxOffers = 1000
 )
@@ -113,6 +114,19 @@ func (l *loop) offer(w *waiter, holders []string) {
 		}
 	}
 	l.inbox.submit(j)
+}
+
+// agree has each pool take up the patience of the others of its mode.
+func (l *loop) agree() {
+	for name, q := range l.queues {
+		var others []match.Temper
+		for _, member := range l.cluster.Members {
+			if t := member.Backlog[name].GetTemper(); t != nil && member.Id != l.opts.ID && member.Config == l.rules.version {
+				others = append(others, match.Temper{Level: t.Level, Debt: t.Debt, Memory: t.Memory, Usual: t.Usual, Seen: t.Seen})
+			}
+		}
+		q.pool.Agree(others)
+	}
 }
 
 func (c *Coordinator) sendOffers(holder string, offers []*peerv1.Offer) {

@@ -87,10 +87,12 @@ func (l *loop) backlog() map[string]*storev1.Backlog {
 	backlogs := map[string]*storev1.Backlog{}
 	for name, q := range l.queues {
 		tickets, players := q.pool.Size()
-		if tickets == 0 {
+		backlog := &storev1.Backlog{Tickets: int32(tickets), Players: int32(players)}
+		if t := q.pool.Temper(); t.Seen > 0 && len(q.foreign) > 0 {
+			backlog.Temper = &storev1.Temper{Level: t.Level, Debt: t.Debt, Memory: t.Memory, Usual: t.Usual, Seen: t.Seen}
+		} else if tickets == 0 {
 			continue
 		}
-		backlog := &storev1.Backlog{Tickets: int32(tickets), Players: int32(players)}
 		for lobby, n := range q.byLobby {
 			if n > backlog.TopTickets {
 				backlog.TopLobby, backlog.TopTickets = lobby, n

@@ -212,10 +212,14 @@ func play(t *testing.T, config string, workers int, perSecond float64, tickets i
 
 var (
 	arrivalSeed = flag.Uint64("arrival-seed", 1, "for the comparison of one coordinator with four")
-	arrivals    = flag.Int("arrivals", 4000, "how many tickets that comparison plays")
+	arrivals    = flag.Int("arrivals", 0, "how many tickets that comparison plays; it takes minutes, so without this it is skipped")
 )
 
+// Package match makes the same comparison on pools alone, quickly.
 func TestFourCoordinatorsMatchAsWellAsOne(t *testing.T) {
+	if *arrivals == 0 {
+		t.Skip("give -arrivals")
+	}
 	for name, tc := range map[string]struct {
 		mode         string
 		perSecond    float64

@@ -41,6 +41,7 @@ func (l *loop) follow(cluster *storev1.Cluster, rules *rules) {
 		l.allocators.configure(rules.Allocators)
 		l.rules, l.queues, moved = rules, l.newQueues(rules), true
 	}
+	l.agree()
 	l.fleet.SetTarget(cluster.TargetBuild)
 	for name, q := range l.queues {
 		q.paused = slices.Contains(cluster.PausedModes, name)

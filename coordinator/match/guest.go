@@ -73,3 +73,29 @@ func (p *Pool) Reach(t *Ticket, now time.Time) Reach {
 	}
 	return reach
 }
+
+// Temper is how patient a pool has learned to be.
+type Temper struct {
+	Level, Debt, Memory, Usual, Seen float64
+}
+
+// Temper is for the other pools of the mode to agree with.
+func (p *Pool) Temper() Temper {
+	s := &p.patience
+	return Temper{Level: s.level, Debt: s.debt, Memory: s.memory, Usual: s.usual, Seen: s.seen * min(1, s.samples)}
+}
+
+// Agree moves the pool's temper halfway to that of all the mode's pools together. Left alone, a pool of
+// rare ratings would meet the target wait by itself, with matches far looser than one pool would make.
+func (p *Pool) Agree(others []Temper) {
+	var sum Temper
+	for _, t := range append(others, p.Temper()) {
+		sum = Temper{sum.Level + t.Level*t.Memory, sum.Debt + t.Debt, sum.Memory + t.Memory, sum.Usual + t.Usual*t.Seen, sum.Seen + t.Seen}
+	}
+	s := &p.patience
+	s.level = (s.level + sum.Level/sum.Memory) / 2
+	s.debt = (s.debt + sum.Debt/sum.Memory*s.memory) / 2
+	if sum.Seen > 0 {
+		s.usual, s.share = (s.usual+sum.Usual/sum.Seen)/2, min(max(s.seen/sum.Seen, 0.01), 1)
+	}
+}

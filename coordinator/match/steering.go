@@ -24,10 +24,12 @@ type steering struct {
 	// memory is the number of tickets over which a correction is spread. It grows with seen, the tickets
 	// of about the last hour: a new or quiet pool adapts fast, and a busy one is not shaken by chance.
 	memory, seen float64
+	// share is this pool's part of the mode's tickets. Together the pools have the memory of one.
+	share float64
 }
 
 func newSteering(target time.Duration) steering {
-	return steering{target: target.Seconds(), level: -0.18, memory: minMemory}
+	return steering{target: target.Seconds(), level: -0.18, memory: minMemory, share: 1}
 }
 
 // leniency is the logarithm of the factor by which to relax the standard for a match.
@@ -51,7 +53,7 @@ func (s *steering) accrue(tickets int, elapsed time.Duration) {
 func (s *steering) leave(n float64, waiting int) {
 	s.seen = max(0, s.seen+n)
 	// A correction shows only once the pool has turned over, so a large pool is steered more gently.
-	s.memory = max(min(minMemory+0.4*s.seen, maxMemory), 8*float64(waiting), s.memory-1)
+	s.memory = max(min(minMemory*s.share+0.4*s.seen, maxMemory*s.share), 8*float64(waiting), s.memory-1)
 	s.debt = min(max(s.debt-n*aim, -maxCredit*s.memory), maxDebt*s.memory)
 	s.level = min(max(s.level+n*s.correction()/(1.5*s.memory), minLevel), maxLevel)
 }

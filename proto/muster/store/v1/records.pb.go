@@ -1837,8 +1837,10 @@ type Backlog struct {
 	Tickets int32                  `protobuf:"varint,1,opt,name=tickets,proto3" json:"tickets,omitempty"`
 	Players int32                  `protobuf:"varint,2,opt,name=players,proto3" json:"players,omitempty"`
 	// The lobby with the most tickets here, and how many it has.
-	TopLobby      string `protobuf:"bytes,3,opt,name=top_lobby,json=topLobby,proto3" json:"top_lobby,omitempty"`
-	TopTickets    int32  `protobuf:"varint,4,opt,name=top_tickets,json=topTickets,proto3" json:"top_tickets,omitempty"`
+	TopLobby   string `protobuf:"bytes,3,opt,name=top_lobby,json=topLobby,proto3" json:"top_lobby,omitempty"`
+	TopTickets int32  `protobuf:"varint,4,opt,name=top_tickets,json=topTickets,proto3" json:"top_tickets,omitempty"`
+	// How patient its pool has learned to be. The pools of a mode agree on that.
+	Temper        *Temper `protobuf:"bytes,5,opt,name=temper,proto3" json:"temper,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1901,6 +1903,89 @@ func (x *Backlog) GetTopTickets() int32 {
 	return 0
 }
 
+func (x *Backlog) GetTemper() *Temper {
+	if x != nil {
+		return x.Temper
+	}
+	return nil
+}
+
+type Temper struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Level         float64                `protobuf:"fixed64,1,opt,name=level,proto3" json:"level,omitempty"`
+	Debt          float64                `protobuf:"fixed64,2,opt,name=debt,proto3" json:"debt,omitempty"`
+	Memory        float64                `protobuf:"fixed64,3,opt,name=memory,proto3" json:"memory,omitempty"`
+	Usual         float64                `protobuf:"fixed64,4,opt,name=usual,proto3" json:"usual,omitempty"`
+	Seen          float64                `protobuf:"fixed64,5,opt,name=seen,proto3" json:"seen,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Temper) Reset() {
+	*x = Temper{}
+	mi := &file_muster_store_v1_records_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Temper) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Temper) ProtoMessage() {}
+
+func (x *Temper) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_store_v1_records_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Temper.ProtoReflect.Descriptor instead.
+func (*Temper) Descriptor() ([]byte, []int) {
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Temper) GetLevel() float64 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+func (x *Temper) GetDebt() float64 {
+	if x != nil {
+		return x.Debt
+	}
+	return 0
+}
+
+func (x *Temper) GetMemory() float64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
+func (x *Temper) GetUsual() float64 {
+	if x != nil {
+		return x.Usual
+	}
+	return 0
+}
+
+func (x *Temper) GetSeen() float64 {
+	if x != nil {
+		return x.Seen
+	}
+	return 0
+}
+
 type Lease struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Shard  string                 `protobuf:"bytes,1,opt,name=shard,proto3" json:"shard,omitempty"`
@@ -1914,7 +1999,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[17]
+	mi := &file_muster_store_v1_records_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1926,7 +2011,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[17]
+	mi := &file_muster_store_v1_records_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1939,7 +2024,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{17}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Lease) GetShard() string {
@@ -2133,13 +2218,20 @@ const file_muster_store_v1_records_proto_rawDesc = "" +
 	"\atallied\x18\x05 \x01(\x06R\atallied\x1aT\n" +
 	"\fBacklogEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12.\n" +
-	"\x05value\x18\x02 \x01(\v2\x18.muster.store.v1.BacklogR\x05value:\x028\x01\"{\n" +
+	"\x05value\x18\x02 \x01(\v2\x18.muster.store.v1.BacklogR\x05value:\x028\x01\"\xac\x01\n" +
 	"\aBacklog\x12\x18\n" +
 	"\atickets\x18\x01 \x01(\x05R\atickets\x12\x18\n" +
 	"\aplayers\x18\x02 \x01(\x05R\aplayers\x12\x1b\n" +
 	"\ttop_lobby\x18\x03 \x01(\tR\btopLobby\x12\x1f\n" +
 	"\vtop_tickets\x18\x04 \x01(\x05R\n" +
-	"topTickets\"q\n" +
+	"topTickets\x12/\n" +
+	"\x06temper\x18\x05 \x01(\v2\x17.muster.store.v1.TemperR\x06temper\"t\n" +
+	"\x06Temper\x12\x14\n" +
+	"\x05level\x18\x01 \x01(\x01R\x05level\x12\x12\n" +
+	"\x04debt\x18\x02 \x01(\x01R\x04debt\x12\x16\n" +
+	"\x06memory\x18\x03 \x01(\x01R\x06memory\x12\x14\n" +
+	"\x05usual\x18\x04 \x01(\x01R\x05usual\x12\x12\n" +
+	"\x04seen\x18\x05 \x01(\x01R\x04seen\"q\n" +
 	"\x05Lease\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\tR\x05shard\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x12\x12\n" +
@@ -2180,7 +2272,7 @@ func file_muster_store_v1_records_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_store_v1_records_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_muster_store_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_muster_store_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_muster_store_v1_records_proto_goTypes = []any{
 	(TicketPhase)(0),          // 0: muster.store.v1.TicketPhase
 	(MatchPhase)(0),           // 1: muster.store.v1.MatchPhase
@@ -2202,61 +2294,63 @@ var file_muster_store_v1_records_proto_goTypes = []any{
 	(*Tallies)(nil),           // 17: muster.store.v1.Tallies
 	(*Member)(nil),            // 18: muster.store.v1.Member
 	(*Backlog)(nil),           // 19: muster.store.v1.Backlog
-	(*Lease)(nil),             // 20: muster.store.v1.Lease
-	nil,                       // 21: muster.store.v1.Match.AttributesEntry
-	nil,                       // 22: muster.store.v1.Tallies.ModesEntry
-	nil,                       // 23: muster.store.v1.Member.BacklogEntry
-	(*v1.EnqueueRequest)(nil), // 24: muster.v1.EnqueueRequest
-	(v1.Reason)(0),            // 25: muster.v1.Reason
-	(*v1.HistoryEvent)(nil),   // 26: muster.v1.HistoryEvent
-	(*v1.Player)(nil),         // 27: muster.v1.Player
-	(v1.SeatState)(0),         // 28: muster.v1.SeatState
-	(v11.Role)(0),             // 29: muster.wire.v1.Role
-	(*v1.Announcement)(nil),   // 30: muster.v1.Announcement
-	(*v1.Rollout)(nil),        // 31: muster.v1.Rollout
-	(*v1.MigrationTally)(nil), // 32: muster.v1.MigrationTally
-	(*v1.Depth)(nil),          // 33: muster.v1.Depth
-	(*structpb.Value)(nil),    // 34: google.protobuf.Value
-	(*v1.Tally)(nil),          // 35: muster.v1.Tally
+	(*Temper)(nil),            // 20: muster.store.v1.Temper
+	(*Lease)(nil),             // 21: muster.store.v1.Lease
+	nil,                       // 22: muster.store.v1.Match.AttributesEntry
+	nil,                       // 23: muster.store.v1.Tallies.ModesEntry
+	nil,                       // 24: muster.store.v1.Member.BacklogEntry
+	(*v1.EnqueueRequest)(nil), // 25: muster.v1.EnqueueRequest
+	(v1.Reason)(0),            // 26: muster.v1.Reason
+	(*v1.HistoryEvent)(nil),   // 27: muster.v1.HistoryEvent
+	(*v1.Player)(nil),         // 28: muster.v1.Player
+	(v1.SeatState)(0),         // 29: muster.v1.SeatState
+	(v11.Role)(0),             // 30: muster.wire.v1.Role
+	(*v1.Announcement)(nil),   // 31: muster.v1.Announcement
+	(*v1.Rollout)(nil),        // 32: muster.v1.Rollout
+	(*v1.MigrationTally)(nil), // 33: muster.v1.MigrationTally
+	(*v1.Depth)(nil),          // 34: muster.v1.Depth
+	(*structpb.Value)(nil),    // 35: google.protobuf.Value
+	(*v1.Tally)(nil),          // 36: muster.v1.Tally
 }
 var file_muster_store_v1_records_proto_depIdxs = []int32{
-	24, // 0: muster.store.v1.Ticket.request:type_name -> muster.v1.EnqueueRequest
+	25, // 0: muster.store.v1.Ticket.request:type_name -> muster.v1.EnqueueRequest
 	0,  // 1: muster.store.v1.Ticket.phase:type_name -> muster.store.v1.TicketPhase
-	25, // 2: muster.store.v1.Ticket.reason:type_name -> muster.v1.Reason
+	26, // 2: muster.store.v1.Ticket.reason:type_name -> muster.v1.Reason
 	4,  // 3: muster.store.v1.Ticket.setbacks:type_name -> muster.store.v1.Setback
-	25, // 4: muster.store.v1.Setback.reason:type_name -> muster.v1.Reason
-	26, // 5: muster.store.v1.Events.events:type_name -> muster.v1.HistoryEvent
+	26, // 4: muster.store.v1.Setback.reason:type_name -> muster.v1.Reason
+	27, // 5: muster.store.v1.Events.events:type_name -> muster.v1.HistoryEvent
 	1,  // 6: muster.store.v1.Match.phase:type_name -> muster.store.v1.MatchPhase
 	9,  // 7: muster.store.v1.Match.parties:type_name -> muster.store.v1.Party
-	21, // 8: muster.store.v1.Match.attributes:type_name -> muster.store.v1.Match.AttributesEntry
-	25, // 9: muster.store.v1.Match.reason:type_name -> muster.v1.Reason
+	22, // 8: muster.store.v1.Match.attributes:type_name -> muster.store.v1.Match.AttributesEntry
+	26, // 9: muster.store.v1.Match.reason:type_name -> muster.v1.Reason
 	10, // 10: muster.store.v1.Party.seats:type_name -> muster.store.v1.Seat
-	24, // 11: muster.store.v1.Party.requeue:type_name -> muster.v1.EnqueueRequest
-	27, // 12: muster.store.v1.Seat.player:type_name -> muster.v1.Player
-	28, // 13: muster.store.v1.Seat.state:type_name -> muster.v1.SeatState
-	25, // 14: muster.store.v1.Seat.reason:type_name -> muster.v1.Reason
-	29, // 15: muster.store.v1.Server.role:type_name -> muster.wire.v1.Role
+	25, // 11: muster.store.v1.Party.requeue:type_name -> muster.v1.EnqueueRequest
+	28, // 12: muster.store.v1.Seat.player:type_name -> muster.v1.Player
+	29, // 13: muster.store.v1.Seat.state:type_name -> muster.v1.SeatState
+	26, // 14: muster.store.v1.Seat.reason:type_name -> muster.v1.Reason
+	30, // 15: muster.store.v1.Server.role:type_name -> muster.wire.v1.Role
 	13, // 16: muster.store.v1.Server.holds:type_name -> muster.store.v1.Hold
-	30, // 17: muster.store.v1.Server.announcement:type_name -> muster.v1.Announcement
+	31, // 17: muster.store.v1.Server.announcement:type_name -> muster.v1.Announcement
 	12, // 18: muster.store.v1.Server.lock_requests:type_name -> muster.store.v1.LockRequest
 	2,  // 19: muster.store.v1.Hold.state:type_name -> muster.store.v1.HoldState
 	14, // 20: muster.store.v1.Hold.opening:type_name -> muster.store.v1.Opening
 	18, // 21: muster.store.v1.Cluster.members:type_name -> muster.store.v1.Member
-	20, // 22: muster.store.v1.Cluster.leases:type_name -> muster.store.v1.Lease
-	31, // 23: muster.store.v1.Cluster.rollout:type_name -> muster.v1.Rollout
+	21, // 22: muster.store.v1.Cluster.leases:type_name -> muster.store.v1.Lease
+	32, // 23: muster.store.v1.Cluster.rollout:type_name -> muster.v1.Rollout
 	17, // 24: muster.store.v1.Cluster.tallies:type_name -> muster.store.v1.Tallies
-	22, // 25: muster.store.v1.Tallies.modes:type_name -> muster.store.v1.Tallies.ModesEntry
-	32, // 26: muster.store.v1.Tallies.migration:type_name -> muster.v1.MigrationTally
-	23, // 27: muster.store.v1.Member.backlog:type_name -> muster.store.v1.Member.BacklogEntry
-	33, // 28: muster.store.v1.Lease.depth:type_name -> muster.v1.Depth
-	34, // 29: muster.store.v1.Match.AttributesEntry.value:type_name -> google.protobuf.Value
-	35, // 30: muster.store.v1.Tallies.ModesEntry.value:type_name -> muster.v1.Tally
-	19, // 31: muster.store.v1.Member.BacklogEntry.value:type_name -> muster.store.v1.Backlog
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	23, // 25: muster.store.v1.Tallies.modes:type_name -> muster.store.v1.Tallies.ModesEntry
+	33, // 26: muster.store.v1.Tallies.migration:type_name -> muster.v1.MigrationTally
+	24, // 27: muster.store.v1.Member.backlog:type_name -> muster.store.v1.Member.BacklogEntry
+	20, // 28: muster.store.v1.Backlog.temper:type_name -> muster.store.v1.Temper
+	34, // 29: muster.store.v1.Lease.depth:type_name -> muster.v1.Depth
+	35, // 30: muster.store.v1.Match.AttributesEntry.value:type_name -> google.protobuf.Value
+	36, // 31: muster.store.v1.Tallies.ModesEntry.value:type_name -> muster.v1.Tally
+	19, // 32: muster.store.v1.Member.BacklogEntry.value:type_name -> muster.store.v1.Backlog
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_muster_store_v1_records_proto_init() }
@@ -2270,7 +2364,7 @@ func file_muster_store_v1_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_store_v1_records_proto_rawDesc), len(file_muster_store_v1_records_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
