@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"math/rand/v2"
 	"slices"
 
 	"github.com/tidwall/btree"
@@ -81,6 +82,13 @@ func (r *Registry) Reserve(_ string, need Need, done func(server string, err err
 	if best == nil {
 		done("", ErrNoServer)
 		return
+	}
+	if !best.home {
+		// Its own coordinator is filling the busiest, and the other borrowers would choose that too.
+		if r.borrowed == nil || r.borrowed.group != best.group {
+			r.borrowed, _ = best.group.open.GetAt(rand.IntN(best.group.open.Len()))
+		}
+		best = r.borrowed
 	}
 	best.promised++
 	r.index(best)

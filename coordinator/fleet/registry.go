@@ -22,6 +22,8 @@ type Registry struct {
 
 	arenas         map[string][]*arenaGroup // by region
 	lobbies, halls rotation
+	// borrowed is the arena of another coordinator that last took a match from here.
+	borrowed *server
 	// target is the build that an operator wants players on, if any.
 	target string
 

@@ -165,7 +165,7 @@ func (s *Step) handOver(id string, m *storev1.Match, party *storev1.Party) {
 	s.returnTo(to, t)
 
 	old.Phase, old.Match, old.MovedTo, old.Reason, old.Detail = moved, "", m.Server, musterv1.Reason_REASON_MOVED, ""
-	old.Ended = s.Now
+	old.Ended, old.LeftAt = s.Now, s.Now
 	s.emit(HintTicket, from, old.Attempt)
 }
 

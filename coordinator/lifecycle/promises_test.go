@@ -33,7 +33,7 @@ func (s *simulation) check() {
 			delete(s.final, key) // it has moved back
 		case s.final[key] != nil && !proto.Equal(s.final[key], ticket):
 			s.fail("ticket %s changed after its end, from %v to %v", key.ID, s.final[key], ticket)
-		case ticket.WaitSeconds < last.GetTicket().GetWaitSeconds() && !isFinal(ticket):
+		case ticket.WaitSeconds < last.GetTicket().GetWaitSeconds():
 			s.fail("ticket %s lost waiting time", key.ID)
 		case s.tooLate[key] && ticket.State == musterv1.TicketState_TICKET_STATE_QUEUED:
 			s.fail("ticket %s was queued again after a late cancel", key.ID)

@@ -78,9 +78,25 @@ func (s *Step) Cancel(key record.Key, reason musterv1.Reason) error {
 			s.editTicket(key).Unwanted = true
 		}
 	default:
-		s.end(key, &ending{cancelled, reason, ""})
+		if last := lastTrip(t); t.GetPhase() == returned && last != "" {
+			// Its lobby has yet to say that nobody set off, so it is still too late to promise that.
+			s.editTicket(key).Match = last
+			s.end(key, &ending{failed, t.Reason, cancelledLate})
+		} else {
+			s.end(key, &ending{cancelled, reason, ""})
+		}
 	}
 	return nil
+}
+
+const cancelledLate = "not queued again, because it was cancelled"
+
+// lastTrip is the match that a ticket has just lost, if that had a server to send its players to.
+func lastTrip(t *storev1.Ticket) string {
+	if n := len(t.GetSetbacks()); n > 0 && t.Setbacks[n-1].HadServer {
+		return t.Setbacks[n-1].Match
+	}
+	return ""
 }
 
 // Expire ends a ticket whose time in the queue has run out.
@@ -184,7 +200,8 @@ func (s *Step) lapse(key record.Key, t *storev1.Ticket) *ending {
 
 func (s *Step) end(key record.Key, how *ending) {
 	t := s.editTicket(key)
-	if t.Phase == queued {
+	// Only a match stops the wait.
+	if t.Phase != matched || s.match(t.Match).GetMode() == "" {
 		t.LeftAt = s.Now
 	}
 	if t.Phase == queued || t.Phase == matched {
@@ -205,7 +222,7 @@ func (s *Step) giveBack(key record.Key, reason musterv1.Reason, detail string, h
 	policy := s.Env.Policy(t.Request.Mode)
 	switch {
 	case t.Unwanted:
-		s.end(key, &ending{failed, reason, "not queued again, because it was cancelled"})
+		s.end(key, &ending{failed, reason, cancelledLate})
 	case s.gone(key.Lobby):
 		s.end(key, &ending{failed, musterv1.Reason_REASON_LOBBY_LOST, ""})
 	case hadServer && int(t.Requeues) >= policy.MaxRequeues:
@@ -220,6 +237,7 @@ func (s *Step) giveBack(key record.Key, reason musterv1.Reason, detail string, h
 		t.Reason, t.Detail = reason, detail
 		s.logTicket(musterv1.HistoryKind_HISTORY_KIND_TICKET_RETURNED, key, t)
 		s.returnTo(key, t)
+		t.Setbacks[len(t.Setbacks)-1].HadServer = hadServer
 	}
 }
 

@@ -26,6 +26,8 @@ type entry struct {
 	wanted  bool   // to be read before the group runs again
 	confirm uint64 // the last round in which it was read past a fence
 	changed uint64 // the last read that found a new revision
+	// rivalled is when another coordinator was last seen to change a server that was known here.
+	rivalled time.Time
 }
 
 // base is what the record will be once the batch in flight has landed.

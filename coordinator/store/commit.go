@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/mustermm/muster/coordinator/record"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
@@ -113,6 +114,13 @@ func (c *Committer) Send(ctx context.Context, group []*Txn, follow func(ran []*T
 		group = append(group, follow(group, &c.draft)...)
 		err = fit(ran)
 	}
+	var apart []*Txn
+	var shared []*entry
+	if err == nil {
+		if group, apart, shared = c.setApart(group); apart != nil {
+			err = fit(0)
+		}
+	}
 	if err == nil && c.flight != nil && c.flight.wait() != nil {
 		// The draft rests on a batch that failed.
 		if err = c.Land(ctx); err == nil {
@@ -121,7 +129,7 @@ func (c *Committer) Send(ctx context.Context, group []*Txn, follow func(ran []*T
 	}
 	if err != nil {
 		c.draft.discard()
-		return rest, errors.Join(c.Land(ctx), c.fail(group, err))
+		return rest, errors.Join(c.Land(ctx), c.fail(slices.Concat(group, apart), err))
 	}
 
 	// The new batch needs the revisions of the last, and can travel while that one's callers are answered.
@@ -133,7 +141,42 @@ func (c *Committer) Send(ctx context.Context, group []*Txn, follow func(ran []*T
 	if landed != nil {
 		c.complete(landed.group)
 	}
-	return rest, nil
+	if apart == nil {
+		return rest, nil
+	}
+	if err := c.Land(ctx); err != nil {
+		return rest, c.fail(apart, err)
+	}
+	for _, e := range shared {
+		e.known = false
+	}
+	return rest, c.retry(ctx, apart, 1)
+}
+
+// rivalry is how long a server counts as shared after another coordinator has written it.
+const rivalry = 500 * time.Millisecond
+
+// setApart takes out the transactions that write a shared server. They are likely to lose a race, and
+// in a small batch of their own that costs little.
+func (c *Committer) setApart(group []*Txn) (safe, apart []*Txn, shared []*entry) {
+	recently := time.Now().Add(-rivalry)
+	isShared := func(e *entry) bool { return e.key.Kind == record.Server && e.rivalled.After(recently) }
+	for _, e := range c.draft.dirty {
+		if isShared(e) {
+			shared = append(shared, e)
+		}
+	}
+	if shared == nil {
+		return group, nil, nil
+	}
+	for i, txn := range group {
+		if slices.ContainsFunc(c.draft.writtenBy(i), isShared) {
+			apart = append(apart, txn)
+		} else {
+			safe = append(safe, txn)
+		}
+	}
+	return safe, apart, shared
 }
 
 // prepare runs group[from:] on top of the draft until it needs no more reads, and returns how many
@@ -242,6 +285,9 @@ func (c *Committer) load(ctx context.Context) (news bool, err error) {
 
 // set takes a record that someone else wrote.
 func (c *Committer) set(e *entry, value record.Value, revision uint64) {
+	if e.key.Kind == record.Server && e.value != nil {
+		e.rivalled = time.Now()
+	}
 	c.cache.mu.Lock()
 	e.value, e.revision = value, revision
 	c.cache.keep(e)

@@ -432,6 +432,7 @@ type Setback struct {
 	At            int64                  `protobuf:"varint,1,opt,name=at,proto3" json:"at,omitempty"`
 	Match         string                 `protobuf:"bytes,2,opt,name=match,proto3" json:"match,omitempty"`
 	Reason        v1.Reason              `protobuf:"varint,3,opt,name=reason,proto3,enum=muster.v1.Reason" json:"reason,omitempty"`
+	HadServer     bool                   `protobuf:"varint,4,opt,name=had_server,json=hadServer,proto3" json:"had_server,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -485,6 +486,13 @@ func (x *Setback) GetReason() v1.Reason {
 		return x.Reason
 	}
 	return v1.Reason(0)
+}
+
+func (x *Setback) GetHadServer() bool {
+	if x != nil {
+		return x.HadServer
+	}
+	return false
 }
 
 // Key: p.<player>. It names the player's latest ticket, live or not.
@@ -2083,11 +2091,13 @@ const file_muster_store_v1_records_proto_rawDesc = "" +
 	"\x05trace\x18\x13 \x01(\tR\x05trace\x124\n" +
 	"\bsetbacks\x18\x14 \x03(\v2\x18.muster.store.v1.SetbackR\bsetbacks\x12\x14\n" +
 	"\x05ended\x18\x15 \x01(\x03R\x05ended\x12\x14\n" +
-	"\x05fills\x18\x16 \x01(\x05R\x05fills\"Z\n" +
+	"\x05fills\x18\x16 \x01(\x05R\x05fills\"y\n" +
 	"\aSetback\x12\x0e\n" +
 	"\x02at\x18\x01 \x01(\x03R\x02at\x12\x14\n" +
 	"\x05match\x18\x02 \x01(\tR\x05match\x12)\n" +
-	"\x06reason\x18\x03 \x01(\x0e2\x11.muster.v1.ReasonR\x06reason\"6\n" +
+	"\x06reason\x18\x03 \x01(\x0e2\x11.muster.v1.ReasonR\x06reason\x12\x1d\n" +
+	"\n" +
+	"had_server\x18\x04 \x01(\bR\thadServer\"6\n" +
 	"\x06Player\x12\x14\n" +
 	"\x05lobby\x18\x01 \x01(\tR\x05lobby\x12\x16\n" +
 	"\x06ticket\x18\x02 \x01(\tR\x06ticket\"P\n" +

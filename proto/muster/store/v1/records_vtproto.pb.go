@@ -87,6 +87,7 @@ func (m *Setback) CloneVT() *Setback {
 	r.At = m.At
 	r.Match = m.Match
 	r.Reason = m.Reason
+	r.HadServer = m.HadServer
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -715,6 +716,9 @@ func (this *Setback) EqualVT(that *Setback) bool {
 		return false
 	}
 	if this.Reason != that.Reason {
+		return false
+	}
+	if this.HadServer != that.HadServer {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1761,6 +1765,16 @@ func (m *Setback) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.HadServer {
+		i--
+		if m.HadServer {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x20
 	}
 	if m.Reason != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Reason))
@@ -3435,6 +3449,9 @@ func (m *Setback) SizeVT() (n int) {
 	if m.Reason != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Reason))
 	}
+	if m.HadServer {
+		n += 2
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -4769,6 +4786,26 @@ func (m *Setback) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 4:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field HadServer", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.HadServer = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -1,0 +1,48 @@
+package lifecycle_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/mustermm/muster/coordinator/lifecycle"
+	"github.com/mustermm/muster/coordinator/record"
+	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
+	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
+)
+
+func TestAFillChosenForAnOldRosterIsRefused(t *testing.T) {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	s := &lifecycle.Step{Tx: &tx{read: records{}.Get, seen: records{}, drafts: records{}}, Env: env{secrets: new(int)}, Now: 1}
+	must(s.Register("lobby", 1, &wirev1.Register{Role: wirev1.Role_ROLE_LOBBY}))
+	must(s.Register("arena", 1, &wirev1.Register{Role: wirev1.Role_ROLE_ARENA, Address: "arena", Capacity: 1}))
+	entry := map[string]lifecycle.Entry{}
+	for _, id := range []string{"ana", "ben", "cy"} {
+		must(s.Enqueue("lobby", &musterv1.EnqueueRequest{TicketId: id, Mode: "duel", Players: []*musterv1.Player{{Id: id}}}, "", nil))
+		entry[id] = lifecycle.Entry{Ticket: record.TicketKey("lobby", id)}
+	}
+	_, err := s.Claim(&lifecycle.Proposal{ID: "m", Mode: "duel", Server: "arena", Entries: []lifecycle.Entry{entry["ana"], entry["ben"]}})
+	must(err)
+	for _, who := range lifecycle.MoveRoute(s.Tx, "m", 1).Players {
+		_, err := s.Admit("arena", who.Id, who.AccessCode)
+		must(err)
+	}
+	must(s.Start("arena", "m"))
+
+	fill := func() *lifecycle.Proposal {
+		opening := record.Get[*storev1.Server](s.Tx, record.ServerKey("arena")).Holds[0].Opening
+		return &lifecycle.Proposal{ID: "m", Fill: true, Revision: opening.Revision, Entries: []lifecycle.Entry{entry["cy"]}}
+	}
+	old := fill()
+	must(s.Vacate("arena", &wirev1.Vacate{MatchId: "m", PlayerIds: []string{"ben"}}))
+	if _, err := s.Claim(old); !errors.Is(err, lifecycle.ErrNoRoom) {
+		t.Fatalf("the old roster was written: %v", err)
+	}
+	_, err = s.Claim(fill())
+	must(err)
+}
