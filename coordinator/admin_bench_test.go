@@ -22,7 +22,14 @@ import (
 func BenchmarkOperatorCalls(b *testing.B) {
 	const lobbies, each, batch = 20, 5000, 250
 	servers := natstest.Server(b)
-	worker := runInRealTime(b, servers.Connect(b), coordinator.Options{Config: []byte(pairs + "    ticket_ttl: 20m\n")})
+	worker := runInRealTime(b, servers.Connect(b), coordinator.Options{Config: []byte(pairs + "    ticket_ttl: 20m\n"), ServerTimeout: time.Hour})
+	deadline := time.Now().Add(5 * time.Minute)
+	again := func(format string, args ...any) {
+		if time.Now().After(deadline) {
+			b.Fatalf("gave up: "+format, args...)
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
 	for l := range lobbies {
 		lobby, err := lobbyagent.New(servers.Connect(b), lobbyagent.Options{
 			ID: fmt.Sprint("lobby-", l), Address: "lobby", Capacity: each, GameTimeout: time.Hour, Logger: slog.New(slog.DiscardHandler),
@@ -38,7 +45,9 @@ func BenchmarkOperatorCalls(b *testing.B) {
 			}
 			// A coordinator that is busy refuses some, and sending them again is safe.
 			results := operate(b, lobby.EnqueueBatch, req).Results
-			if !slices.ContainsFunc(results, func(r *musterv1.TicketResult) bool { return r.Error != nil }) {
+			if i := slices.IndexFunc(results, func(r *musterv1.TicketResult) bool { return r.Error != nil }); i >= 0 {
+				again("ticket %d: %v", n+i, results[i].Error)
+			} else {
 				n += batch
 			}
 		}
@@ -47,8 +56,12 @@ func BenchmarkOperatorCalls(b *testing.B) {
 	listener := httptest.NewServer(handler)
 	defer listener.Close()
 	admin := musterv1connect.NewAdminServiceClient(http.DefaultClient, listener.URL, connect.WithProtoJSON())
-	for operate(b, admin.GetStatus, &musterv1.GetStatusRequest{}).Modes[0].Depth.Tickets < lobbies*each {
-		time.Sleep(100 * time.Millisecond)
+	for {
+		mode := operate(b, admin.GetStatus, &musterv1.GetStatusRequest{}).Modes[0]
+		if mode.Depth.Tickets == lobbies*each {
+			break
+		}
+		again("%v", mode)
 	}
 
 	measure := func(name string, call func(b *testing.B, i int)) {
