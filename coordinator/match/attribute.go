@@ -100,6 +100,60 @@ func (a *Attribute) values(req *musterv1.EnqueueRequest) ([]*structpb.Value, err
 	return values, nil
 }
 
+// Pooling is how a rule makes one value for all of a party's players.
+type Pooling int
+
+// The poolings. The first three after Unpooled are for numbers, and the others for lists.
+const (
+	Unpooled Pooling = iota
+	PoolMean
+	PoolHighest
+	PoolLowest
+	PoolUnion
+	PoolIntersection
+)
+
+// apply gives each player the party's value. Texts cannot be pooled, and stay as they are.
+func (p Pooling) apply(values []*structpb.Value) []*structpb.Value {
+	if p == Unpooled || len(values) == 1 || Text.Check(values[0]) == nil {
+		return values
+	}
+	var pooled *structpb.Value
+	switch p {
+	case PoolUnion:
+		pooled = listOf(union(values))
+	case PoolIntersection:
+		pooled = listOf(intersection(values))
+	default:
+		pooled = structpb.NewNumberValue(Aggregate(p-PoolMean).of(len(values), func(i int) float64 { return values[i].GetNumberValue() }))
+	}
+	return slices.Repeat([]*structpb.Value{pooled}, len(values))
+}
+
+func listOf(words []string) *structpb.Value {
+	list := &structpb.ListValue{}
+	for _, word := range words {
+		list.Values = append(list.Values, structpb.NewStringValue(word))
+	}
+	return structpb.NewListValue(list)
+}
+
+func union(values []*structpb.Value) (words []string) {
+	for _, v := range values {
+		words = appendWords(words, v)
+	}
+	return wordSet(words)
+}
+
+func intersection(values []*structpb.Value) []string {
+	words := wordSet(Words(values[0]))
+	for _, v := range values[1:] {
+		theirs := wordSet(Words(v))
+		words = slices.DeleteFunc(words, func(word string) bool { return !has(theirs, word) })
+	}
+	return words
+}
+
 // A word set is a sorted slice without repeats.
 func wordSet(words []string) []string {
 	slices.Sort(words)

@@ -24,7 +24,11 @@ type demand struct{ bound, amount int32 }
 func (m *Mode) makeBounds() []bound {
 	bounds := m.packingBounds()
 	for i := range m.Constraints {
-		switch c := &m.Constraints[i]; c.Kind {
+		c := &m.Constraints[i]
+		if c.Nested {
+			continue
+		}
+		switch c.Kind {
 		case Require:
 			bounds = append(bounds, m.requireBound(c))
 		case Count:

@@ -27,6 +27,8 @@ type Spec struct {
 	// TeamGap limits the highest team mean minus the lowest.
 	TeamGap     Limit
 	PartyRating Aggregate
+	// Rating, if not empty, names the number among Attributes that stands in for each player's rating.
+	Rating string
 	// Ping limits each ticket's ping to the match's region, in milliseconds.
 	Ping        Limit
 	Attributes  []Attribute
@@ -94,6 +96,10 @@ type Mode struct {
 	// in each team. A lasting Same rule is in neither: it keeps its tickets in separate groups.
 	matchRules []*Constraint
 	teamRules  [][]*Constraint
+	// splitRules are those of matchRules that also depend on how the match is split into teams.
+	splitRules []*Constraint
+	// seatRules are those that a running match has to be judged by as a whole, for each new ticket.
+	seatRules []*Constraint
 	// twin is, for each team, the first team that is interchangeable with it.
 	twin   []int
 	bounds []bound
@@ -115,7 +121,16 @@ func Compile(spec Spec) *Mode {
 	m.Constraints = slices.Clone(spec.Constraints)
 	for i := range m.Constraints {
 		c := &m.Constraints[i]
-		c.index = i
+		c.index, c.parts, c.everyTeam = i, nil, c.PerTeam && (len(c.Teams) == 0 || len(c.Teams) == len(m.Teams))
+		for _, part := range c.Parts {
+			c.parts = append(c.parts, &m.Constraints[part])
+		}
+		if c.Nested {
+			continue
+		}
+		if c.late() || c.Kind == Shares || c.Kind == Overlap && len(c.Max.Stages) > 0 {
+			m.seatRules = append(m.seatRules, c)
+		}
 		if !c.PerTeam && !c.partitions() {
 			m.matchRules = append(m.matchRules, c)
 		}
@@ -125,6 +140,7 @@ func Compile(spec Spec) *Mode {
 			}
 		}
 	}
+	m.splitRules = slices.DeleteFunc(slices.Clone(m.matchRules), func(c *Constraint) bool { return !c.readsTeams() })
 	for k, team := range m.Teams {
 		m.maxPlayers += team.Size
 		m.largestTeam = max(m.largestTeam, team.Size)
@@ -171,7 +187,7 @@ func (m *Mode) LargestTeam() int { return m.largestTeam }
 func (m *Mode) firstTwin(k int) int {
 	team := m.Teams[k]
 	for j, other := range m.Teams[:k] {
-		if other.Size == team.Size && other.Min.equal(team.Min) && slices.Equal(m.teamRules[j], m.teamRules[k]) {
+		if other.Size == team.Size && other.Min.equal(team.Min) && !slices.ContainsFunc(m.Constraints, func(c Constraint) bool { return c.tellsApart(j, k) }) {
 			return j
 		}
 	}

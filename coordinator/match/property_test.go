@@ -35,8 +35,23 @@ func (d dice) limit(from, to int) string {
 	return fmt.Sprintf("{start: %d, after: {%s: %d}%s%s}", from, d.one("10s", "50s", "110s"), to, d.one("", ", steady: true"), d.one("", ", by: oldest", ", by: newest"))
 }
 
+func (d dice) measure() string {
+	return "{" + d.one("each: level", "mean: level", "mean: level", "highest: level", "lowest: level", "median: level", "sum: level", "count: players") +
+		d.one("", "", ", teams: a", ", per: team", ", per: team, across: "+d.one("highest", "mean")) + "}"
+}
+
 func (d dice) rule() string {
+	switch d.IntN(6) {
+	case 0:
+		return fmt.Sprintf("{%s: [%s, %s]%s}", d.one("any", "any", "all", "none"), d.rule(), d.rule(), d.one("", "", ", until: 40s"))
+	case 1:
+		test := d.one("max: "+d.limit(1, 3), "max: "+d.limit(2, 4), "min: "+d.limit(2, 1), "must_be: "+d.one("below", "at_most", "equal", "unequal", "at_least", "above"))
+		return fmt.Sprintf("{compare: %s, to: %s, %s%s}", d.measure(), d.one(d.measure(), d.measure(), "4"), test, d.one("", ", party: mean", ", party: lowest"))
+	}
 	return "{" + d.one(
+		"shares: maps, with: "+d.one("[x, y]", "{everyone: maps}", "{anyone: maps}")+d.one(", min: "+d.limit(2, 1), ", max: "+d.limit(1, 2))+d.one("", ", party: union"),
+		"shares: foes, with: player_ids, "+d.one("max: 0", "min: 1"), "overlap: maps, min: 0, max: 1, party: "+d.one("union", "intersection"),
+		"count: level, at_least: 5, max: 2, party: highest",
 		"same: colour", "different: level", "distance: level, max: "+d.limit(2, 5), "overlap: maps, min: "+d.limit(1+d.IntN(2), d.IntN(2)), "block: foes",
 		"require: colour, is_not: red, teams: a", "require: level, at_least: 2, at_most: 7", "count: maps, is: x, max: "+d.limit(1, 2),
 		"count: colour, is: [red], min: "+d.limit(1, 0), "roles: maps, need: {x: 1}", "roles: maps, need: {x: 1, y: 1}",
@@ -56,7 +71,7 @@ func (d dice) mode(largest int) (*match.Mode, string) {
 		settings := []string{"teams: [" + strings.Join(teams, ", ") + "]", "attributes: {maps: {type: list}, level: {type: number, party: " + d.one("mean", "highest") + "}}"}
 		for _, optional := range []string{
 			"size_gap: " + d.limit(0, 1), "multiple_of: 2", "party_gap: " + d.limit(0, 1), "team_gap: " + d.limit(30, 90), "spread: " + d.limit(100, 250),
-			"ping: " + d.limit(50, 100), "party_rating: " + d.one("highest", "lowest"), "target_wait: " + d.one("1s", "30s"),
+			"ping: " + d.limit(50, 100), "party_rating: " + d.one("highest", "lowest"), "target_wait: " + d.one("1s", "30s"), "rating: level",
 		} {
 			if d.IntN(3) == 0 {
 				settings = append(settings, optional)

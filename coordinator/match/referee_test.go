@@ -83,7 +83,12 @@ func mapped[A, B any](items []A, f func(A) B) (results []B) {
 }
 
 func (r *referee) rating(req *request) float64 {
-	return aggregate(r.spec.PartyRating, mapped(req.Players, (*musterv1.Player).GetRating))
+	return aggregate(r.spec.PartyRating, mapped(req.Players, func(p *musterv1.Player) float64 {
+		if r.spec.Rating != "" {
+			return p.Attributes[r.spec.Rating].GetNumberValue()
+		}
+		return p.Rating
+	}))
 }
 
 // judge says what is wrong with these teams playing in a region at r.now.
@@ -111,15 +116,8 @@ func (r *referee) judge(teams [][]*match.Ticket, region string) error {
 		return errors.New("spread")
 	}
 	for _, c := range r.spec.Constraints {
-		groups := [][]*match.Ticket{all}
-		if c.PerTeam {
-			groups = teams
-		}
-		for k, group := range groups {
-			applies := (len(c.Teams) == 0 || slices.Contains(c.Teams, k)) && (c.Until == 0 || r.wait(c.By) < c.Until)
-			if applies && !r.obeys(&c, membersOf(group)) {
-				return errors.New(c.Name)
-			}
+		if !c.Nested && !r.follows(&c, teams) {
+			return errors.New(c.Name)
 		}
 	}
 	return nil
@@ -142,8 +140,10 @@ func (r *referee) judgeTeams(teams [][]*match.Ticket) error {
 	return nil
 }
 
-func (r *referee) value(c *match.Constraint, m member) any {
-	a := r.spec.Attributes[c.Attribute]
+func (r *referee) value(c *match.Constraint, m member) any { return r.pooled(c.Party, c.Attribute, m) }
+
+func (r *referee) ownValue(attribute int, m member) any {
+	a := r.spec.Attributes[attribute]
 	if v, ok := m.Attributes[a.Name]; ok {
 		return v.AsInterface()
 	}
@@ -187,9 +187,12 @@ func (r *referee) obeys(c *match.Constraint, members []member) bool {
 		})), c.Max)
 	case match.Overlap:
 		list, _ := r.value(c, members[0]).([]any)
-		return !r.under(len(slices.DeleteFunc(list, func(item any) bool {
+		shared := len(slices.DeleteFunc(list, func(item any) bool {
 			return slices.ContainsFunc(members, func(m member) bool { return !r.holds(c, m, fmt.Sprint(item)) })
-		})), c.Min)
+		}))
+		return !r.under(shared, c.Min) && !r.over(float64(shared), c.Max)
+	case match.Shares:
+		return r.shares(c, members)
 	case match.Roles:
 		var seats []string
 		for _, role := range c.Roles {

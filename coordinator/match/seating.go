@@ -34,7 +34,8 @@ type seating struct {
 	uneven   int // of best
 	obstacle obstacle
 
-	// Scratch for plug-ins and swaps.
+	// Scratch for rules, plug-ins and swaps.
+	teams   [][]*Ticket
 	trial   proposal
 	entries []Entry
 	spare   []side
@@ -212,7 +213,6 @@ func (s *seating) score(sides []side, uneven int) {
 		means.add(sides[k].mean())
 	}
 	gap := means.width()
-	const rounding = 1e-9
 	if !m.TeamGap.allows(gap-rounding, s.waits) {
 		s.obstacle.raise(obstacle{stage: stageTeamGap})
 		return
@@ -220,6 +220,9 @@ func (s *seating) score(sides []side, uneven int) {
 	cost := m.gapWeight * gap
 	loses := func() bool { return s.found && (uneven > s.uneven || uneven == s.uneven && cost >= s.best.cost) }
 	if loses() {
+		return
+	}
+	if len(m.splitRules) > 0 && !s.obeysSplitRules(sides) {
 		return
 	}
 	if len(m.Plugins) > 0 {
@@ -237,6 +240,19 @@ func (s *seating) score(sides []side, uneven int) {
 	if uneven <= 1 && cost <= m.negligible/2 {
 		s.budget = 0
 	}
+}
+
+func (s *seating) obeysSplitRules(sides []side) bool {
+	s.teams = s.teams[:0]
+	for k := range sides {
+		s.teams = append(s.teams, sides[k].tickets)
+	}
+	s.steps += len(s.mode.splitRules)
+	c := firstBroken(s.mode.splitRules, s.order, s.teams, s.waits)
+	if c != nil {
+		s.obstacle.raise(obstacle{stage: stageTeamRule, rule: c})
+	}
+	return c == nil
 }
 
 func (s *seating) askPlugins(sides []side, gap float64) (total float64, ok bool) {

@@ -130,11 +130,14 @@ func (m *Mode) readDetails(t *Ticket, req *musterv1.EnqueueRequest) error {
 		if values[i], err = m.Attributes[i].values(req); err != nil {
 			return err
 		}
+		if m.Attributes[i].Name == m.Rating {
+			t.rating = m.PartyRating.of(len(req.Players), func(p int) float64 { return values[i][p].GetNumberValue() })
+		}
 	}
 	t.details = &details{facts: make([]fact, len(m.Constraints))}
 	for i := range m.Constraints {
 		c := &m.Constraints[i]
-		f := c.read(&m.Attributes[c.Attribute], req.Players, values[c.Attribute])
+		f := c.read(m.Attributes, req.Players, values)
 		t.details.facts[i] = f
 		if c.partitions() {
 			t.key.same += strconv.Quote(f.words[0])
@@ -182,10 +185,14 @@ func (t *Ticket) classify(c *Constraint) {
 // checkAlone refuses a party that breaks a lasting rule by itself, whichever team it joins.
 func (m *Mode) checkAlone(t *Ticket) error {
 	refuse := func(c *Constraint) error {
-		return wire.Invalid(fmt.Sprintf("attributes[%q]", m.Attributes[c.Attribute].Name), "this party can never satisfy the rule %q", c.Name)
+		field := "attributes"
+		if c.Attribute >= 0 {
+			field = fmt.Sprintf("attributes[%q]", m.Attributes[c.Attribute].Name)
+		}
+		return wire.Invalid(field, "this party can never satisfy the rule %q", c.Name)
 	}
 	for i := range m.Constraints {
-		if c := &m.Constraints[i]; !c.PerTeam && !c.admits(nil, t, m.maxPlayers, loosest) {
+		if c := &m.Constraints[i]; !c.PerTeam && !c.Nested && !c.admits(nil, t, m.maxPlayers, loosest) {
 			return refuse(c)
 		}
 	}

@@ -51,6 +51,7 @@ var definitions = properties{
 		"party_gap":    ref("limit", "The most by which the teams' largest parties may differ in size. With 0, premades face premades."),
 		"spread":       ref("limit", "The most that the highest ticket rating may exceed the lowest."),
 		"team_gap":     ref("limit", "The most that the highest team mean may exceed the lowest."),
+		"rating":       name("A number among attributes that stands in for each player's rating."),
 		"party_rating": choice("How a party's rating is taken. The default is mean.", aggregates),
 		"ping":         ref("limit", "The most ping, in milliseconds, from a ticket to its match's region."),
 		"target_wait":  duration("The mean wait to spend on closer matches. The default, 0s, matches as soon as the rules allow."),
@@ -100,30 +101,56 @@ var definitions = properties{
 
 	"value": either("", append(scalars(), list("", either("", scalars()...)))...),
 
-	"rule": object("A rule: one of same, different, distance, overlap, block, require, count and roles, with its options.", properties{
+	"rule": object("A rule: one of same, different, distance, overlap, block, require, count, roles, shares, compare, any, all and none, with its options.", properties{
 		"same":      name("All players have the same value of this attribute."),
 		"different": name("No two players have the same value of this attribute."),
 		"distance":  name("The parties' values of this number are within max of each other."),
-		"overlap":   name("At least min items, by default one, are on every player's list."),
+		"overlap":   name("From min items, by default one, to max are on every player's list."),
 		"block":     name("This list holds ids of players whom its owner will not meet."),
 		"require":   name("Every player's value passes is, is_not, at_least and at_most."),
 		"count":     name("From min to max players have a value that passes is, is_not, at_least and at_most."),
 		"roles":     name("This list holds the roles that a player accepts; each team gets those under need."),
+		"shares":    name("Each player's list has from min to max of the items under with."),
+		"compare":   ref("measure", "Each of these numbers stands to each of those under to as must_be, or min and max, say."),
+		"any":       parts("At least one of these rules holds."),
+		"all":       parts("All of these rules hold."),
+		"none":      parts("None of these rules holds."),
 
-		"min":      ref("limit", "For overlap and count."),
-		"max":      ref("limit", "For distance and count."),
+		"min":      ref("limit", "For overlap, count and shares. For compare, the least difference."),
+		"max":      ref("limit", "For distance, overlap, count and shares. For compare, the largest difference."),
 		"is":       ref("value", "The value, or an item of a list, is this or one of these."),
 		"is_not":   ref("value", "Neither the value nor any item of a list is this or one of these."),
 		"at_least": {Type: "number", Description: "The number is this or more."},
 		"at_most":  {Type: "number", Description: "The number is this or less."},
 		"need":     sized(named("Seats in each team, by role.", integer("", 1, wire.MaxMatchPlayers)), 1, match.MaxRoles),
+		"with": either("For shares: a list of items, player_ids, or what anyone or everyone has in an attribute.",
+			list("", &schema{Type: "string"}), choice("", []string{"player_ids"}), sized(object("", properties{
+				"anyone":   name("The items that some player has in this attribute."),
+				"everyone": name("The items that every player has in this attribute."),
+			}), 1, 1)),
+		"to":      ref("measure", "For compare: the other side."),
+		"must_be": choice("For compare, instead of min and max.", relations),
 
 		"name":  name("What explanations call the rule."),
 		"per":   choice("Apply the rule to the whole match, or in each team. The default is match, except for roles.", []string{"match", "team"}),
-		"teams": either("Apply the rule in each of these teams only.", name(""), sized(list("", name("")), 1, wire.MaxMatchPlayers)),
+		"teams": teamNames("Apply the rule in each of these teams only."),
+		"party": choice("Every player counts with their party's value, taken this way, instead of their own.", poolings),
 		"until": duration("Drop the rule after this wait."),
 		"by":    choice("Whose wait until follows. The default is oldest.", clocks[:2]),
 	}),
+
+	"measure": either("A number, or a statistic of the match.", &schema{Type: "number"}, object("", properties{
+		"each":    name("Every player's value of this number."),
+		"mean":    name("The players' mean of this number."),
+		"highest": name("The highest value of this number."),
+		"lowest":  name("The lowest value of this number."),
+		"median":  name("The players' median of this number."),
+		"sum":     name("The players' total of this number."),
+		"count":   choice("How many players there are.", []string{"players"}),
+		"teams":   teamNames("Read only the players of these teams."),
+		"per":     choice("Take one statistic of the match, the default, or one of each team.", []string{"match", "team"}),
+		"across":  choice("With per: team, make one number of the teams' numbers.", statistics[match.Average:match.Headcount]),
+	})),
 }
 
 // Each list is in the order of package match's constants.
@@ -132,7 +159,17 @@ var (
 	clocks         = []string{"oldest", "newest", "own"}
 	backfillOrders = []string{"first", "last"}
 	types          = []string{"text", "number", "list"}
+	statistics     = []string{"each", "mean", "highest", "lowest", "median", "sum", "count"}
+	// These two leave out the zero value.
+	poolings  = []string{"mean", "highest", "lowest", "union", "intersection"}
+	relations = []string{"below", "at_most", "equal", "unequal", "at_least", "above"}
 )
+
+func parts(about string) *schema { return sized(list(about, ref("rule", "")), 1, maxRules) }
+
+func teamNames(about string) *schema {
+	return either(about, name(""), sized(list("", name("")), 1, wire.MaxMatchPlayers))
+}
 
 func teamSchema(required string) *schema {
 	size := func() *schema { return integer("", 1, wire.MaxMatchPlayers) }
