@@ -11,19 +11,19 @@ modes:
     teams: {count: 2, size: 1}
     spread: {start: 100, step: 50, every: 10s, cap: 500}
     ping: &ping {start: 60, step: 30, every: 10s, cap: 180}
-    target_wait: 2.71s
+    target_wait: 2.68s
 
   arena:
     teams: {count: 2, size: 5}
     spread: {start: 300, step: 100, every: 10s, cap: 900}
     ping: *ping
-    target_wait: 2.96s
+    target_wait: 2.92s
 
   global:
     teams: {count: 2, size: 3}
     spread: {start: 200, step: 100, every: 10s, cap: 800}
     ping: *ping
-    target_wait: 5.15s
+    target_wait: 5.21s
 
   royale:
     teams: {count: 25, size: 4}
