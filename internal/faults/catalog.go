@@ -86,10 +86,16 @@ func (s *strike) oneOf(processes []*rig.Process) ([]*rig.Process, error) {
 }
 
 func lobby(_ context.Context, s *strike) ([]*rig.Process, error) { return s.oneOf(s.lobbies) }
-func arena(_ context.Context, s *strike) ([]*rig.Process, error) { return s.oneOf(s.arenas) }
+
+func arena(_ context.Context, s *strike) ([]*rig.Process, error) {
+	if busy := s.load.BusyArenas(); busy != nil {
+		return s.oneOf(busy)
+	}
+	return s.oneOf(s.arenas)
+}
 
 func agent(_ context.Context, s *strike) ([]*rig.Process, error) {
-	return s.oneOf(slices.Concat(s.lobbies, s.arenas))
+	return s.oneOf(slices.Concat(s.lobbies, s.load.BusyArenas()))
 }
 
 // coordinator chooses among those that hold a shard, since the loss of any other costs nothing.

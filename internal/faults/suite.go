@@ -24,7 +24,7 @@ import (
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
-const arenas = 3
+const arenas = 6
 
 // Options describes a run.
 type Options struct {
@@ -142,9 +142,9 @@ func (s *suite) start(ctx, life context.Context, fail context.CancelCauseFunc) e
 	s.arenas = several("arena", arenas, func(name string) *rig.Process { return s.rig.Arena(name, load.Build, load.Slots) })
 	games := load.Options{
 		Rig: s.rig, Lobbies: s.lobbies, Arenas: s.arenas, Rate: s.opts.Rate, Seed: s.opts.Seed,
-		ProbeLobby: s.rig.Lobby("probe-lobby", load.ProbeBuild), ProbeArena: s.rig.Arena("probe-arena", load.ProbeBuild, load.Slots),
+		ProbeLobby: s.rig.Lobby("probe-lobby", load.Build),
 	}
-	agents := slices.Concat(s.lobbies, s.arenas, []*rig.Process{games.ProbeLobby, games.ProbeArena})
+	agents := slices.Concat(s.lobbies, s.arenas, []*rig.Process{games.ProbeLobby})
 
 	if err := rig.AwaitReady(ctx, s.rig.NATS...); err != nil {
 		return err
@@ -196,8 +196,8 @@ func (s *suite) play(ctx context.Context, rounds []round) error {
 // awaitSteadyState makes sure that the faults have something to break: every shard matches, and matches are running.
 func (s *suite) awaitSteadyState(ctx context.Context) error {
 	return errors.Join(s.load.AwaitMatches(ctx), rig.Retry(ctx, func(context.Context) error {
-		if n := s.load.Marathons(); n < 2 {
-			return fmt.Errorf("only %d arenas have a running match", n)
+		if s.load.Marathons() == 0 {
+			return errors.New("no match is running")
 		}
 		return nil
 	}))

@@ -16,7 +16,7 @@ import (
 const (
 	dealEvery = 25 * time.Millisecond
 	// backlog is how long a lobby that gets no answers is still given tickets.
-	backlog = 3 * time.Second
+	backlog = 2 * time.Second
 
 	// The ratings cover every band, so that tickets wait in every shard.
 	lowestRating, ratingSpread = 900, 1200
@@ -29,7 +29,6 @@ const (
 	twinTurn  = history.MaxTurns - 1
 )
 
-// misbehaviour is that of every player but the probes'.
 var misbehaviour = game.Faults{Cancels: 0.04, FailedTeleports: 0.02, NoShows: 0.004}
 
 // teamSizes has the modes of Config, each of two teams.
@@ -84,19 +83,19 @@ func (l *Load) deal(ctx context.Context) {
 					mode = "duos"
 				}
 			}
-			tickets = append(tickets, l.ticket(party, mode, lowestRating+ratingSpread*random.Float64(), Build))
+			tickets = append(tickets, l.ticket(party, mode, lowestRating+ratingSpread*random.Float64()))
 		}
 		lobby.enqueue(tickets)
 	}
 }
 
-func (l *Load) ticket(party history.Ticket, mode string, rating float64, build string) game.Ticket {
+func (l *Load) ticket(party history.Ticket, mode string, rating float64) game.Ticket {
 	number := l.cast.add(party)
 	players := make([]*musterv1.Player, party.Size)
 	for i := range players {
 		players[i] = &musterv1.Player{Id: run.Player(number, i), Rating: rating}
 	}
-	req := &musterv1.EnqueueRequest{TicketId: audit.TicketOf(players[0].Id), Mode: mode, Players: players, Build: build}
+	req := &musterv1.EnqueueRequest{TicketId: audit.TicketOf(players[0].Id), Mode: mode, Players: players, Build: Build}
 	return game.Ticket{Number: number, Request: req, Due: time.Now()}
 }
 

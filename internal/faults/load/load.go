@@ -26,10 +26,10 @@ import (
 var Config []byte
 
 const (
-	// Build and ProbeBuild are those of the servers, and keep the probes apart from other tickets.
-	Build, ProbeBuild = "game", "probe"
+	// Build is that of every server.
+	Build = "game"
 	// Slots is the room of each arena.
-	Slots = 200
+	Slots = 400
 	// Lobbies is how many a party needs, so as never to come back to one.
 	Lobbies = history.MaxTurns
 
@@ -38,10 +38,10 @@ const (
 
 // Options describes the load.
 type Options struct {
-	Rig                    *rig.Rig
-	Lobbies, Arenas        []*rig.Process
-	ProbeLobby, ProbeArena *rig.Process
-	Shards                 []*musterv1.ShardStatus
+	Rig             *rig.Rig
+	Lobbies, Arenas []*rig.Process
+	ProbeLobby      *rig.Process
+	Shards          []*musterv1.ShardStatus
 	// Rate is in tickets a second, without the probes'.
 	Rate float64
 	Seed uint64
@@ -54,11 +54,10 @@ type Load struct {
 	history *history.History
 	cast    cast
 
-	// The probes' games have a world of their own, where nobody misbehaves.
-	world, probeWorld *game.World
-	lobbies           []*lobby
-	probeLobby        *lobby
-	arenas            []*arena // the probes' too
+	world      *game.World
+	lobbies    []*lobby
+	probeLobby *lobby
+	arenas     []*arena
 
 	returners returners
 	probes    probes
@@ -74,24 +73,19 @@ func Start(ctx context.Context, opts Options, fail context.CancelCauseFunc) *Loa
 		returners: returners{to: map[*lobby][]history.Ticket{}},
 		probes:    probes{waiting: map[uint64]chan<- bool{}, matched: map[string][]span{}},
 	}
-	newWorld := func(faults game.Faults) *game.World {
-		w := game.NewWorld(ctx, game.Settings{Run: run, Audit: l.audit, Batch: batchSize, Seed: opts.Seed, Faults: faults})
-		context.AfterFunc(w.Context(), func() {
-			if err := context.Cause(w.Context()); !errors.Is(err, context.Canceled) {
-				fail(err)
-			}
-		})
-		return w
-	}
-	l.world, l.probeWorld = newWorld(misbehaviour), newWorld(game.Faults{})
+	l.world = game.NewWorld(ctx, game.Settings{Run: run, Audit: l.audit, Batch: batchSize, Seed: opts.Seed, Faults: misbehaviour})
+	context.AfterFunc(l.world.Context(), func() {
+		if err := context.Cause(l.world.Context()); !errors.Is(err, context.Canceled) {
+			fail(err)
+		}
+	})
 	for _, p := range opts.Arenas {
-		l.addArena(l.world, p)
+		l.arenas = append(l.arenas, l.newArena(p))
 	}
-	l.addArena(l.probeWorld, opts.ProbeArena)
 	for _, p := range opts.Lobbies {
-		l.lobbies = append(l.lobbies, l.newLobby(l.world, p))
+		l.lobbies = append(l.lobbies, l.newLobby(p))
 	}
-	l.probeLobby = l.newLobby(l.probeWorld, opts.ProbeLobby)
+	l.probeLobby = l.newLobby(opts.ProbeLobby)
 
 	ctx, l.stopOffer = context.WithCancel(ctx)
 	for _, shard := range opts.Shards {
@@ -104,22 +98,22 @@ func Start(ctx context.Context, opts Options, fail context.CancelCauseFunc) *Loa
 	return l
 }
 
-func (l *Load) newLobby(w *game.World, p *rig.Process) *lobby {
+func (l *Load) newLobby(p *rig.Process) *lobby {
 	lobby := &lobby{
 		LobbyServiceClient: musterv1connect.NewLobbyServiceClient(l.opts.Rig.HTTP, p.URL(), outlivingTheSidecar),
 		load:               l, held: map[uint64]*heldTicket{}, guests: map[uint64]uint64{}, asked: map[uint64]bool{},
 	}
-	lobby.game = w.AddLobby(p.Name, lobby)
+	lobby.game = l.world.AddLobby(p.Name, lobby)
 	return lobby
 }
 
-func (l *Load) addArena(w *game.World, p *rig.Process) {
+func (l *Load) newArena(p *rig.Process) *arena {
 	a := &arena{
 		TransitServiceClient: musterv1connect.NewTransitServiceClient(l.opts.Rig.HTTP, p.URL(), outlivingTheSidecar),
 		load:                 l, name: p.Name, heard: map[string]bool{}, open: map[string]bool{},
 	}
-	a.game = w.AddArena(p.Name, Slots, a)
-	l.arenas = append(l.arenas, a)
+	a.game = l.world.AddArena(p.Name, Slots, a)
+	return a
 }
 
 // errand runs calls that the run must not end without.
@@ -144,6 +138,16 @@ func (l *Load) Marathons() (n int) {
 	return n
 }
 
+// BusyArenas are those with a match besides their marathon. Muster packs matches, so some have none.
+func (l *Load) BusyArenas() (busy []*rig.Process) {
+	for i, a := range l.arenas {
+		if !a.idle() {
+			busy = append(busy, l.opts.Arenas[i])
+		}
+	}
+	return busy
+}
+
 // Drain stops making tickets, cancels those that find no match, and waits until all have ended. Then it ends the
 // marathons. Whatever is still open when ctx ends is for the audit to report.
 func (l *Load) Drain(ctx context.Context) (err error) {
@@ -166,7 +170,7 @@ func (l *Load) Drain(ctx context.Context) (err error) {
 }
 
 func (l *Load) idle() bool {
-	return l.Tally().Live() == 0 && l.world.Idle() && l.probeWorld.Idle() && l.errands.Load() == 0 &&
+	return l.Tally().Live() == 0 && l.world.Idle() && l.errands.Load() == 0 &&
 		!slices.ContainsFunc(l.arenas, func(a *arena) bool { return !a.idle() })
 }
 
@@ -174,7 +178,6 @@ func (l *Load) idle() bool {
 func (l *Load) Stop() {
 	l.stopOffer()
 	l.offering.Wait()
-	l.probeWorld.Stop()
 	l.world.Stop()
 }
 

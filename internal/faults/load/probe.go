@@ -16,8 +16,8 @@ import (
 // probeEvery is the grain of the times that probes measure.
 const probeEvery = 200 * time.Millisecond
 
-// probes time the outages. Each shard gets one full match of equal ratings after another, from a lobby and
-// for an arena that no fault touches.
+// probes time the outages. Each shard gets one full match of equal ratings after another, from a lobby
+// that no fault touches.
 type probes struct {
 	mu      sync.Mutex
 	waiting map[uint64]chan<- bool // by ticket
@@ -39,13 +39,13 @@ func (p *probes) report(number uint64, ordered bool) {
 
 func (l *Load) probe(ctx context.Context, shard *musterv1.ShardStatus) {
 	p := &l.probes
-	// All shards keep the same beat, so that their probes share commits.
-	for game.Sleep(ctx, time.Until(time.Now().Truncate(probeEvery).Add(probeEvery))) {
+	// A probe that ends without an order, as one in 25 is cancelled, is replaced at once.
+	for ctx.Err() == nil {
 		outcome, sent := make(chan bool, 2), time.Now()
 		pair := make([]game.Ticket, 2)
 		p.mu.Lock()
 		for i := range pair {
-			pair[i] = l.ticket(history.Ticket{Size: teamSizes[shard.Mode]}, shard.Mode, float64(shard.From+shard.To)/2, ProbeBuild)
+			pair[i] = l.ticket(history.Ticket{Size: teamSizes[shard.Mode]}, shard.Mode, float64(shard.From+shard.To)/2)
 			p.waiting[pair[i].Number] = outcome
 		}
 		p.mu.Unlock()
@@ -56,6 +56,8 @@ func (l *Load) probe(ctx context.Context, shard *musterv1.ShardStatus) {
 				p.mu.Lock()
 				p.matched[shard.Name] = append(p.matched[shard.Name], span{sent, time.Now()})
 				p.mu.Unlock()
+				// All shards keep the same beat, so that their probes share commits.
+				game.Sleep(ctx, time.Until(time.Now().Truncate(probeEvery).Add(probeEvery)))
 			}
 		case <-ctx.Done():
 		}
