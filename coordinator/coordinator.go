@@ -162,7 +162,7 @@ func (c *Coordinator) Run(ctx context.Context) error {
 	}
 	if err != nil {
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // being stopped while waiting for NATS is no failure
+			return nil // being stopped while waiting for NATS is no failure
 		}
 		return err
 	}

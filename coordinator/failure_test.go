@@ -109,7 +109,7 @@ func TestARunningMatchOutlivesItsSilentServerForAWhile(t *testing.T) {
 }
 
 func TestATicketOnALongTripIsKeptAndStaysItsPlayersOnlyOne(t *testing.T) {
-	inWorld(t, coordinator.Options{Config: []byte(pairs + "    load_timeout: 10m\n")}, func(t *testing.T, w world) {
+	inWorld(t, coordinator.Options{Config: []byte(pairs + "    load_timeout: 10m\n")}, func(_ *testing.T, w world) {
 		match, ana, _ := w.pair("ana", "ben")
 		w.lobby.must(&wirev1.Op{Kind: &wirev1.Op_Travel{Travel: &wirev1.Travel{RouteId: match, TicketId: "ana", PlayerIds: []string{"ana"}}}})
 		time.Sleep(9 * time.Minute)

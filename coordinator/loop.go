@@ -226,7 +226,7 @@ func (l *loop) sweep(now time.Time) {
 	l.lapseTicketsOf(l.fleet.Departed())
 	l.extendReceipts()
 	l.tendClaims(now.UnixMilli())
-	if time.Since(l.measured) >= time.Second/2 {
+	if time.Since(l.measured) >= time.Second {
 		l.measured, l.depths = l.swept, l.measureShards(now)
 	}
 	l.report.Store(&report{at: l.swept, backlog: l.backlog(), arrivals: l.arrivals(), depths: l.depths, scanned: l.scanned, oldest: oldest})

@@ -141,7 +141,7 @@ func TestOneLobbyCannotFillAModesQueue(t *testing.T) {
 }
 
 func TestANearlyFullStoreRefusesNewTicketsAndFinishesOldOnes(t *testing.T) {
-	inWorld(t, coordinator.Options{StoreLimit: 1 << 20}, func(t *testing.T, w world) {
+	inWorld(t, coordinator.Options{StoreLimit: 1 << 20}, func(_ *testing.T, w world) {
 		match, ana, ben := w.pair("ana", "ben")
 		var filler []*wirev1.Op
 		for i := range 1000 {

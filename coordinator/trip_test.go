@@ -229,7 +229,7 @@ func TestALateCancelIsRemembered(t *testing.T) {
 }
 
 func TestACancelThatOvertakesItsEnqueueStillCounts(t *testing.T) {
-	inWorld(t, coordinator.Options{}, func(t *testing.T, w world) {
+	inWorld(t, coordinator.Options{}, func(_ *testing.T, w world) {
 		w.lobby.must(cancel("ana"))
 		w.lobby.must(duel("ana"))
 		w.lobby.must(duel("ben"))

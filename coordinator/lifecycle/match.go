@@ -110,7 +110,7 @@ func (s *Step) Tend(serverID, id string) {
 	s.Tx.Confirm(record.MatchKey(id))
 
 	if at := lostAt(server, hold); at != 0 && s.Now >= at {
-		if m != nil && hold.State != over && !(isMove(m) && m.Phase == assembled) {
+		if m != nil && hold.State != over && (!isMove(m) || m.Phase != assembled) {
 			s.abort(id, musterv1.Reason_REASON_DESTINATION_LOST, "")
 		}
 		s.dropHold(serverID, id)
