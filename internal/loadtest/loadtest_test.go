@@ -83,7 +83,8 @@ func TestEveryTicketArrives(t *testing.T) {
 				t.Errorf("%+v", report.Tally)
 			}
 			if report.TicketsPerSecond <= 0 || report.CPUMicrosPerTicket <= 0 || report.AssignP99Ms < report.AssignP50Ms ||
-				report.AssignP50Ms <= 0 || report.WritesPerTicket < 1 || report.PeakStoreBytes == 0 || report.PeakHeapBytes == 0 {
+				report.AssignP50Ms <= 0 || report.WritesPerTicket < 1 || report.PeakRecordBytes == 0 ||
+				report.PeakStoreBytes <= report.PeakRecordBytes || report.PeakHeapBytes == 0 {
 				t.Errorf("a figure is missing: %+v", report)
 			}
 		})
@@ -116,6 +117,46 @@ func TestPromisesHoldWhenPlayersMisbehave(t *testing.T) {
 	report := passes(t, opts)
 	if report.Arrived == 0 || report.Cancelled == 0 || report.Failed == 0 || report.Requeues == 0 || report.LateArrivals == 0 {
 		t.Errorf("some fault never struck: %+v", report.Tally)
+	}
+}
+
+func ownConfig(t *testing.T, opts *Options) {
+	t.Helper()
+	var err error
+	if opts.Config, err = OwnConfig(opts); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestPromisesHoldWhenPlayersDeclineAndComeBack(t *testing.T) {
+	t.Parallel()
+	opts := small(t)
+	opts.Tickets, opts.Faults, opts.Returning, opts.SecondEnqueues = 400, game.Faults{Declines: 0.1, Silent: 0.03}, 0.5, 0.1
+	ownConfig(t, &opts)
+	report := passes(t, opts)
+	if report.Arrived == 0 || report.Returning == 0 || report.SecondEnqueues == 0 ||
+		report.Reasons["REASON_DECLINED"] == 0 || report.Reasons["REASON_NOT_ACCEPTED"] == 0 {
+		t.Errorf("something never happened: %+v %v", report.Tally, report.Reasons)
+	}
+}
+
+func TestLeaversAreReplaced(t *testing.T) {
+	t.Parallel()
+	opts := small(t)
+	opts.Mode, opts.Tickets, opts.Rate, opts.Faults = "arena", 400, 200, game.Faults{Leavers: 0.2}
+	ownConfig(t, &opts)
+	if report := passes(t, opts); report.Leavers == 0 || report.Backfilled == 0 || report.Returning == 0 {
+		t.Errorf("something never happened: %+v", report.Tally)
+	}
+}
+
+func TestWaitingTicketsAreWeighedAndDoNotHoldOthersUp(t *testing.T) {
+	opts := small(t)
+	opts.Waiting = 3000
+	report := passes(t, opts)
+	if w := report.Waiting; report.Arrived != opts.Tickets || report.Cancelled != opts.Waiting ||
+		w.Coordinator <= 0 || w.Agents <= 0 || w.Games <= 0 || w.Heap < w.Coordinator+w.Agents {
+		t.Errorf("%+v %+v", report.Tally, w)
 	}
 }
 
@@ -209,6 +250,10 @@ func TestBadOptionsNameTheirFlag(t *testing.T) {
 		"--lobbies":    func(o *Options) { o.Lobbies = 0 },
 		"--in-flight":  func(o *Options) { o.InFlight = 1 },
 		"--no-shows":   func(o *Options) { o.Faults.NoShows = 5 },
+		"--declines":   func(o *Options) { o.Faults.Declines = 0.1 },
+		"--leavers":    func(o *Options) { o.Faults.Leavers = 0.1 },
+		"--nats":       func(o *Options) { o.Rollout, o.NATS = true, "unused" },
+		"--tickets":    func(o *Options) { o.Rollout = true },
 		"--replicas":   func(o *Options) { o.Replicas = 2 },
 		"--drop-hints": func(o *Options) { o.NATS, o.DropHints = "unused", true },
 	} {

@@ -18,6 +18,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/mustermm/muster/coordinator/match"
 	"github.com/mustermm/muster/internal/config"
 	"github.com/mustermm/muster/internal/loadtest/game"
 	"github.com/mustermm/muster/internal/natsx"
@@ -98,7 +99,7 @@ func (o *Options) check() error {
 		return errors.New("give --tickets or --duration")
 	case o.Faults.Declines+o.Faults.Silent > 0 && mode.ReadyCheck == 0:
 		return fmt.Errorf("--declines and --silent need a ready_check in mode %q", o.Mode)
-	case o.Faults.Leavers > 0 && mode.Backfill == nil:
+	case o.Faults.Leavers > 0 && mode.Rules.Backfill == match.NoBackfill:
 		return fmt.Errorf("--leavers needs backfill in mode %q", o.Mode)
 	case o.SecondEnqueues > 0 && o.Lobbies < 2:
 		return errors.New("--second-enqueues needs at least 2 --lobbies")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/DataDog/sketches-go/ddsketch"
 
+	"github.com/mustermm/muster/coordinator/match"
 	"github.com/mustermm/muster/internal/loadtest/audit"
 	"github.com/mustermm/muster/internal/loadtest/game"
 )
@@ -56,7 +57,7 @@ func play(offering context.Context, r *rig) (*Report, error) {
 	notes.Expect(rules(r))
 	d.world = game.NewWorld(life, game.Settings{
 		Run: r.run, Audit: notes, Batch: opts.Batch, Seed: opts.Seed, Faults: opts.Faults,
-		Returning: opts.Returning, SecondEnqueues: opts.SecondEnqueues, Backfill: opts.mode().Backfill != nil,
+		Returning: opts.Returning, SecondEnqueues: opts.SecondEnqueues, Backfill: opts.mode().Rules.Backfill != match.NoBackfill,
 	})
 	defer d.world.Stop()
 	offering, stop := context.WithCancel(offering)
@@ -76,7 +77,7 @@ func play(offering context.Context, r *rig) (*Report, error) {
 		return nil, fmt.Errorf("inspect an arena: %w", err)
 	}
 	if opts.Rollout {
-		report.Deploy.Moves = notes.Moves()
+		report.Moves = notes.Moves()
 	}
 	if r.droppedHints != nil {
 		if report.HintsDropped, err = r.droppedHints.Delivered(); err != nil {
@@ -90,7 +91,7 @@ func play(offering context.Context, r *rig) (*Report, error) {
 func rules(r *rig) audit.Rules {
 	mode := r.opts.mode()
 	rules := audit.Rules{ReadyCheck: mode.ReadyCheck > 0, Build: r.newBuild()}
-	if mode.Backfill != nil && !r.opts.Rollout {
+	if mode.Rules.Backfill != match.NoBackfill && !r.opts.Rollout {
 		rules.Seats = map[string]int{}
 		for _, team := range mode.Rules.Teams {
 			rules.Seats[team.Name] = team.Size

@@ -80,14 +80,12 @@ func weigh() (w Weight) {
 		w.Resident = int64(stat.ResidentMemory())
 	}
 	var records []runtime.MemProfileRecord
-	for n, ok := runtime.MemProfile(nil, false); ; {
-		records = make([]runtime.MemProfileRecord, n+100)
-		if n, ok = runtime.MemProfile(records, false); ok {
-			records = records[:n]
-			break
-		}
+	n, fits := runtime.MemProfile(nil, false)
+	for !fits {
+		records = make([]runtime.MemProfileRecord, 2*n)
+		n, fits = runtime.MemProfile(records, false)
 	}
-	for _, record := range records {
+	for _, record := range records[:n] {
 		if part := w.part(record.Stack()); part != nil && record.InUseObjects() > 0 {
 			// The chance that an object is sampled rises with its size.
 			size := float64(record.InUseBytes()) / float64(record.InUseObjects())

@@ -87,7 +87,7 @@ func Run(ctx context.Context, admin Admin, opts Options) (*musterv1.Rollout, err
 	defer cancel()
 	err = r.replaceAll(ctx)
 	if err != nil && ctx.Err() != nil {
-		err = fmt.Errorf("%w, while %s", context.Cause(ctx), cmp.Or(r.progress.Detail, "starting"))
+		err = fmt.Errorf("%w; last step: %s", context.Cause(ctx), cmp.Or(r.progress.Detail, "starting"))
 	}
 	return r.progress, r.finish(ctx, err)
 }

@@ -42,15 +42,16 @@ func (d doorman) Admit(ctx context.Context, req *musterv1.AdmitRequest) (*muster
 	return resp, err
 }
 
-func TestBotsPlayGoHomeAndQueueAgain(t *testing.T) {
+func TestBotsAcceptPlayGoHomeAndQueueAgain(t *testing.T) {
 	servers, log := natstest.Server(t), slog.New(slog.DiscardHandler)
 	nc := servers.Connect(t)
-	worker := must(coordinator.New(nc, coordinator.Options{Logger: log}))
+	modes := []byte("modes: {trios: {teams: {count: 2, size: 3}, ready_check: {timeout: 1m}}}")
+	worker := must(coordinator.New(nc, coordinator.Options{Config: modes, Logger: log}))
 	lobby := must(lobbyagent.New(nc, lobbyagent.Options{ID: "lobby", Address: "lobby", Capacity: 10_000, Logger: log}))
 	arena := must(transitagent.New(nc, transitagent.Options{ID: "arena", Address: "arena", Build: BotBuild, Slots: 50, Logger: log}))
 	door := doorman{lobby, make(chan string)}
 	bots := NewBots(BotOptions{
-		Count: 60, Config: must(config.Parse(config.Builtin)), Pace: 10 * time.Millisecond, Log: log,
+		Count: 60, Config: must(config.Parse(modes)), Pace: 10 * time.Millisecond, Log: log,
 		Lobbies: map[string]musterv1connect.LobbyServiceClient{"lobby": door}, Arenas: map[string]game.Server{"arena": arena},
 	})
 	var running sync.WaitGroup

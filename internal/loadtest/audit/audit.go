@@ -6,6 +6,7 @@
 package audit
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"sync"
@@ -43,7 +44,8 @@ const (
 )
 
 const (
-	maxExamples = 20
+	maxExamples      = 20
+	defaultWaitSlack = 20 * time.Millisecond
 	// How many settled tickets are still known by their ending, at two bytes each.
 	endingsKept = 1 << 20
 )
@@ -54,6 +56,9 @@ type Hooks struct {
 	Assigned func(time.Duration)
 	// Progress is called when a ticket ends or a slot is freed.
 	Progress func()
+	// WaitSlack is how far a ticket's waiting time may fall, for rounding and for the clocks of two coordinators.
+	// It is 20 ms by default; a slow link needs more.
+	WaitSlack time.Duration
 }
 
 // Rules is what a run's configuration adds to the promises.
@@ -135,6 +140,7 @@ func New(run Run, hooks Hooks) *Audit {
 	if hooks.Progress == nil {
 		hooks.Progress = func() {}
 	}
+	hooks.WaitSlack = cmp.Or(hooks.WaitSlack, defaultWaitSlack)
 	return &Audit{
 		run:      run,
 		hooks:    hooks,

@@ -149,10 +149,97 @@ func TestEachPlantedBreachIsCaught(t *testing.T) {
 		t.Run(planted.name, func(t *testing.T) {
 			a := start()
 			planted.story(a)
-			findings := a.Finish()
-			if got := slices.Collect(maps.Keys(findings.Breaches)); len(got) != 1 || got[0] != planted.want {
-				t.Errorf("want only %s, got %q", planted.want, findings.Examples)
-			}
+			only(t, a, planted.want)
+		})
+	}
+}
+
+func only(t *testing.T, a *audit.Audit, want audit.Kind) {
+	t.Helper()
+	findings := a.Finish()
+	if got := slices.Collect(maps.Keys(findings.Breaches)); want == "" && len(got) > 0 || want != "" && (len(got) != 1 || got[0] != want) {
+		t.Errorf("want only %q, got %q", want, findings.Examples)
+	}
+}
+
+func TestMovesAreJudged(t *testing.T) {
+	carry := func(a *audit.Audit) { a.Waited(1, 3); a.Carrying(ana, "fresh") }
+	tell := func(lobby string, ticket *musterv1.Ticket) step {
+		ticket.Id, ticket.Reason = "run-1", musterv1.Reason_REASON_MOVED
+		return func(a *audit.Audit) { a.Heard(lobby, ticket) }
+	}
+	playOn := all(roster("m1"), orderAt("fresh", "o1", "m1", "arena", epoch), admit("m1"), tell("fresh", &musterv1.Ticket{State: arrived, WaitSeconds: 9}), end("m1"))
+	land := func(player, server, build string, population int) step {
+		return func(a *audit.Audit) {
+			a.Landed(audit.Landing{Player: player, PartySize: 2, Migration: true, Server: server, Build: build, Population: population, Capacity: 10})
+		}
+	}
+	acquire := func(fence int64) step { return func(a *audit.Audit) { a.Acquired(ana, fence) } }
+	save := func(fence int64, accepted bool) step { return func(a *audit.Audit) { a.Saved(ana, fence, accepted) } }
+	closes := func(a *audit.Audit) { a.Closed("lobby") }
+	const ben = "run-1-1"
+	played := trip("o1", "m1", 0)
+
+	for name, c := range map[string]struct {
+		want  audit.Kind
+		story step
+	}{
+		"a ticket moves":           {"", all(carry, tell("fresh", &musterv1.Ticket{State: queued, WaitSeconds: 4}), playOn)},
+		"the old lobby hears last": {"", all(carry, playOn, tell("lobby", &musterv1.Ticket{State: queued, MovedTo: "fresh"}))},
+		"the lobby closes unaware": {"", all(roster("m1"), order("o1", "m1"), setOff, closes, answer("m1"), end("m1"))},
+		"one member is a trip ahead": {"", all(played,
+			land(ana, "a", "2", 1), land(ana, "b", "2", 1), land(ben, "a", "2", 1), land(ben, "b", "2", 2))},
+		"fences rise":                 {"", all(played, acquire(1), save(1, true), acquire(2), save(2, true))},
+		"a ticket stays behind":       {audit.Lost, all(carry, tell("lobby", &musterv1.Ticket{State: cancelled, WaitSeconds: 4}))},
+		"a ticket goes with its host": {audit.Lost, closes},
+		"a ticket starts afresh":      {audit.WaitLost, all(carry, tell("fresh", &musterv1.Ticket{State: queued}), playOn)},
+		"a drop":                      {audit.Dropped, all(played, func(a *audit.Audit) { a.Disconnected(ana, "was kicked") })},
+		"the old build":               {audit.OldBuild, all(played, land(ana, "a", "1", 1))},
+		"two lobbies":                 {audit.PartySplit, all(played, land(ana, "a", "2", 1), land(ben, "b", "2", 1))},
+		"one too many":                {audit.ServerOverfilled, all(played, land(ana, "a", "2", 11))},
+		"a fence is used twice":       {audit.StaleSave, all(played, acquire(2), acquire(2))},
+		"a late save gets in":         {audit.StaleSave, all(played, acquire(1), acquire(2), save(1, true))},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a := start()
+			a.Expect(audit.Rules{Build: "2"})
+			c.story(a)
+			only(t, a, c.want)
+		})
+	}
+}
+
+func TestReadyChecksBackfillAndReturnsAreJudged(t *testing.T) {
+	accept := func(match string) step { return func(a *audit.Audit) { a.Accepting(match, 1) } }
+	join := func(player string) step { return func(a *audit.Audit) { a.Joined("m1", "red", player) } }
+	leave := func(a *audit.Audit) { a.Left("m1", ana) }
+	playing := all(accept("m1"), roster("m1"), order("o1", "m1"), admit("m1"), join(ana), hear(arrived, 0, 0))
+	again := func(match string) step {
+		return all(func(a *audit.Audit) {
+			a.Sent("lobby", 2, 1, epoch)
+			a.Returns(2, 1)
+			a.Enqueued(2, true)
+		}, order("o2", match), admit(match), func(a *audit.Audit) {
+			a.Rostered("arena", &musterv1.Match{Id: match, Seats: []*musterv1.Seat{{TicketId: "run-2", Player: &musterv1.Player{Id: ana}}}})
+			a.Heard("lobby", &musterv1.Ticket{Id: "run-2", State: arrived})
+		})
+	}
+	for name, c := range map[string]struct {
+		want  audit.Kind
+		story step
+	}{
+		"a leaver is replaced":     {"", all(playing, leave, join("other"))},
+		"a leaver plays elsewhere": {"", all(playing, leave, accept("m2"), again("m2"), end("m2"))},
+		"another match accepted":   {audit.NotAccepted, all(accept("m0"), trip("o1", "m1", 0))},
+		"a seat is counted twice":  {audit.TeamOverfilled, all(playing, join("other"))},
+		"a leaver is sent back":    {audit.SentBack, all(playing, leave, again("m1"))},
+		"a second ticket":          {audit.TwoTickets, all(func(a *audit.Audit) { a.EnqueuedAgain(1, true) }, playing)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a := start()
+			a.Expect(audit.Rules{ReadyCheck: true, Seats: map[string]int{"red": 1}})
+			all(c.story, end("m1"))(a)
+			only(t, a, c.want)
 		})
 	}
 }

@@ -8,9 +8,6 @@ import (
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
-// waitSlack allows for rounding, and for the clocks of two coordinators.
-const waitSlack = 0.02
-
 type ticket struct {
 	number  uint64
 	first   uint64 // the number in its players' ids, if that is another
@@ -152,7 +149,7 @@ func (a *Audit) Heard(lobby string, event *musterv1.Ticket) {
 }
 
 func (a *Audit) advance(t *ticket, event *musterv1.Ticket) {
-	if event.WaitSeconds < t.wait-waitSlack {
+	if event.WaitSeconds < t.wait-a.hooks.WaitSlack.Seconds() {
 		a.breach(WaitLost, "ticket %d had waited %.3f s, and then %.3f s", t.number, t.wait, event.WaitSeconds)
 	}
 	t.wait, t.requeues = event.WaitSeconds, max(t.requeues, event.Requeues)

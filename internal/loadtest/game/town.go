@@ -57,13 +57,18 @@ type resident struct {
 	id        string
 	household *household
 	// travel is held from leaving one server to being loaded on the next, whose order may come before that.
-	travel sync.Mutex
+	travel chan struct{}
 
 	at      *Venue // nil on the way, and once dropped
 	order   string // the last one obeyed
 	dropped bool
 	// evicted is set when the player's match ends on an arena that is closing.
 	evicted bool
+}
+
+func (r *resident) hold() (release func()) {
+	r.travel <- struct{}{}
+	return func() { <-r.travel }
 }
 
 // NewTown makes a town with no servers and no players.
@@ -82,7 +87,7 @@ func (t *Town) Settle(parties []Ticket, lobbies []*Venue) error {
 		v := slices.MinFunc(lobbies, func(a, b *Venue) int { return a.population - b.population })
 		h, declared := &household{number: party.Number, req: party.Request}, &musterv1.Party{}
 		for _, player := range party.Request.Players {
-			r := &resident{id: player.Id, household: h, at: v}
+			r := &resident{id: player.Id, household: h, travel: make(chan struct{}, 1), at: v}
 			h.members, t.residents[r.id], declared.PlayerIds = append(h.members, r), r, append(declared.PlayerIds, r.id)
 			v.population++
 		}
@@ -207,8 +212,7 @@ func (t *Town) away() (away []*resident) {
 // obey carries out one player's part of an order. The save and the trip race, as they would in a game.
 func (t *Town) obey(from *Venue, order *musterv1.Teleport, traveller *musterv1.Traveller) {
 	r := t.residents[traveller.Id]
-	r.travel.Lock()
-	defer r.travel.Unlock()
+	defer r.hold()()
 	t.mu.Lock()
 	to, ticket, due := t.venues[order.Address], r.household.ticket, r.at == from && r.order != order.OrderId
 	migration := order.MatchId == "" && (!from.isArena() || r.evicted)

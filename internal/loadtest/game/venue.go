@@ -229,8 +229,7 @@ func (v *Venue) disconnect(players []string, reason musterv1.Reason) {
 	for _, player := range players {
 		r := v.town.residents[player]
 		v.town.errand(func() {
-			r.travel.Lock()
-			defer r.travel.Unlock()
+			defer r.hold()()
 			v.eject(r, fmt.Sprintf("could not be sent on from %s: %s", v.ID, reason))
 		})
 	}
