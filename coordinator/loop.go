@@ -92,6 +92,8 @@ func (l *loop) run(ctx context.Context) {
 				l.warned = time.Now()
 			}
 			sleep(ctx, outagePause)
+		} else if !running && !l.inbox.idle() {
+			sleep(ctx, outagePause) // the jobs that must succeed are back already
 		}
 		if pause := l.pause(); pause > 0 {
 			timer.Reset(pause)

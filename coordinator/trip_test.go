@@ -64,6 +64,18 @@ func TestTwoTicketsArriveAndTheirSlotComesFree(t *testing.T) {
 	})
 }
 
+func TestARegistrationThatEndMatchOvertookTakesNoSlot(t *testing.T) {
+	inWorld(t, coordinator.Options{}, func(t *testing.T, w world) {
+		match, ana, _ := w.pair("ana", "ben")
+		w.arena.call(admit(ana), start(match))
+		w.arena.must(end(match))
+		late := &wirev1.Register{Role: wirev1.Role_ROLE_ARENA, Region: "default", Capacity: 1, Running: []string{match}}
+		if holds := w.arena.must(&wirev1.Op{Kind: &wirev1.Op_Register{Register: late}}).Server.MatchIds; holds != nil {
+			t.Errorf("held again: %v", holds)
+		}
+	})
+}
+
 func TestATicketMatchedOnArrivalIsWrittenOnce(t *testing.T) {
 	inWorld(t, coordinator.Options{}, func(t *testing.T, w world) {
 		before := w.worker.Stats()
@@ -131,6 +143,7 @@ func TestACodeWorksOnlyForItsPlayerOnItsServer(t *testing.T) {
 		w.arena.refused(duel("cy"), wirev1.Fault_FAULT_DENIED)
 
 		// Claiming to run another server's match gives no power over it.
+		other.must(&wirev1.Op{Kind: &wirev1.Op_Leave{Leave: &wirev1.Leave{}}})
 		other.must(&wirev1.Op{Kind: &wirev1.Op_Register{Register: &wirev1.Register{Role: wirev1.Role_ROLE_ARENA, Region: "default", Running: []string{match}}}})
 		other.must(&wirev1.Op{Kind: &wirev1.Op_Leave{Leave: &wirev1.Leave{GameLost: true}}})
 		time.Sleep(time.Second)

@@ -42,7 +42,10 @@ func superseded(id string) error {
 
 // Register adds a server or changes it. Its holds stay.
 func (s *Step) Register(id string, instance uint64, reg *wirev1.Register) error {
-	if old := s.server(id); old != nil {
+	old := s.server(id)
+	// While the server is registered its holds are right, and its list may be older than an EndMatch.
+	returning := old == nil || old.GoneAt != 0
+	if old != nil {
 		if old.Instance != instance && !reg.First {
 			return superseded(id)
 		}
@@ -60,7 +63,7 @@ func (s *Step) Register(id string, instance uint64, reg *wirev1.Register) error 
 	server.Address, server.Region, server.Build = reg.Address, reg.Region, reg.Build
 	server.Capacity, server.Modes = reg.Capacity, reg.Modes
 	for _, match := range reg.Running {
-		if reg.Role == wirev1.Role_ROLE_ARENA && holdOf(server, match) == nil && len(server.Holds) < wire.MaxSlots {
+		if returning && reg.Role == wirev1.Role_ROLE_ARENA && holdOf(server, match) == nil && len(server.Holds) < wire.MaxSlots {
 			server.Holds = append(server.Holds, &storev1.Hold{Match: match, State: running, Written: s.Now})
 		}
 	}

@@ -88,7 +88,7 @@ type Reader interface {
 // A record that it only reads may be a little old, unless it is confirmed.
 //
 // A transaction can run several times, so it must do nothing but read and write records.
-// One that returns an error must not have written.
+// One that returns an error stores nothing, and is cheapest if it has not written.
 type Tx interface {
 	Reader
 	// Edit returns a record to change in place, and makes an empty one if there is none.

@@ -40,6 +40,8 @@ type Txn struct {
 	Relaxed bool
 	// Err is the result of the latest run.
 	Err error
+	// broken says that it wrote and then failed. It keeps that error and is not run again.
+	broken bool
 }
 
 // Counters say what a Committer has cost.
@@ -197,11 +199,7 @@ func (c *Committer) prepare(ctx context.Context, group []*Txn, from int) (int, e
 		if from == 0 {
 			d.discard()
 		}
-		fit, err := c.runAll(group, from)
-		if err != nil {
-			return len(group), err
-		}
-		if fit < len(group) {
+		if fit, spoiled := c.runAll(group, from); spoiled || fit < len(group) {
 			group, from = group[:fit], 0
 			continue
 		}
@@ -214,16 +212,18 @@ func (c *Committer) prepare(ctx context.Context, group []*Txn, from int) (int, e
 	return len(group), errors.New("the records kept changing while they were read")
 }
 
-func (c *Committer) runAll(group []*Txn, from int) (fit int, err error) {
+// runAll reports how many transactions fit, and whether the draft holds the writes of one that failed.
+func (c *Committer) runAll(group []*Txn, from int) (fit int, spoiled bool) {
 	for i := from; i < len(group); i++ {
-		if c.draft.run(group[i]) && group[i].Err != nil && len(c.draft.wanted) == 0 {
-			return 0, errors.New("a transaction wrote and then failed: " + group[i].Err.Error())
+		if c.draft.run(group[i]) && group[i].Err != nil {
+			// With records still to be read, the failure may mean nothing.
+			group[i].broken, spoiled = len(c.draft.wanted) == 0, true
 		}
 		if c.draft.size() > MaxBatch && i > 0 {
-			return i, nil
+			return i, spoiled
 		}
 	}
-	return len(group), nil
+	return len(group), spoiled
 }
 
 // load reads the wanted records, and reports whether any differs from what the draft assumed.

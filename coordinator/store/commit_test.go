@@ -229,12 +229,11 @@ func TestCommitter(t *testing.T) {
 				t.Errorf("%d records in %d commits: %v", len(ids), c.Counters.Commits.Load(), err)
 			}
 		},
-		"a transaction that writes and then fails stores nothing": func(t *testing.T, nats *natstest.NATS) {
+		"a transaction that writes and then fails stores nothing, and harms no other": func(t *testing.T, nats *natstest.NATS) {
 			c, a := committer(t, nats), key(t, "a")
-			bad := &work{run: func(tx record.Tx) error { _ = add(a)(tx); return errTaken }}
-			commit(t, c, add(a))
-			if _, err := c.Send(t.Context(), []*store.Txn{{Work: bad}}, nil); err == nil || read(t, c, a).GetVersion() != 1 {
-				t.Errorf("got %v and version %d", err, read(t, c, a).GetVersion())
+			errs := commit(t, c, add(a), func(tx record.Tx) error { _ = add(a)(tx); return errTaken }, add(a))
+			if version := read(t, c, a).GetVersion(); errs[0] != nil || !errors.Is(errs[1], errTaken) || errs[2] != nil || version != 2 {
+				t.Errorf("got %v and version %d", errs, version)
 			}
 		},
 	})

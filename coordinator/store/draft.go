@@ -102,7 +102,9 @@ func (d *draft) Log(event *musterv1.HistoryEvent) { d.events = append(d.events, 
 func (d *draft) run(txn *Txn) (wrote bool) {
 	d.reads, d.confirms = d.reads[:0], d.confirms[:0]
 	before, unlogged := len(d.writes), len(d.events)
-	txn.Err = txn.Work.Run(d)
+	if !txn.broken {
+		txn.Err = txn.Work.Run(d)
+	}
 	wrote = len(d.writes) > before || len(d.events) > unlogged
 	for _, event := range d.events[unlogged:] {
 		d.logged += event.SizeVT()
