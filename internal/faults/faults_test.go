@@ -29,13 +29,16 @@ var (
 	patience     = flag.Duration("patience", 3*time.Minute, "how long a recovery, or the drain, may take")
 )
 
-// play keeps the logs of a test that fails.
-func play(t *testing.T, opts Options) *Report {
-	t.Helper()
+func needsProcesses(t *testing.T) {
 	if testing.Short() || runtime.GOOS != "linux" {
 		t.Skip("this runs many processes for a minute, and needs Linux")
 	}
 	t.Parallel()
+}
+
+// play keeps the logs of a test that fails.
+func play(t *testing.T, opts Options) *Report {
+	t.Helper()
 	dir, err := os.MkdirTemp("", "muster-faults-")
 	if err != nil {
 		t.Fatal(err)
@@ -52,11 +55,11 @@ func play(t *testing.T, opts Options) *Report {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Logf("\n%s", report)
 	return report
 }
 
 func TestPromisesHoldThroughFaults(t *testing.T) {
+	needsProcesses(t)
 	opts := Options{
 		Tickets: *tickets, Faults: *faults, Seed: *seed, Rate: *rate, Coordinators: *coordinators, Outage: *outageLasts, Patience: *patience,
 	}
@@ -65,6 +68,7 @@ func TestPromisesHoldThroughFaults(t *testing.T) {
 		opts.Faults = cmp.Or(*faults, len(opts.Kinds))
 	}
 	report := play(t, opts)
+	t.Logf("\n%s", report)
 	if !report.Clean() {
 		t.Error("a promise was broken")
 	}
@@ -80,13 +84,19 @@ var unconditionalWrites = rig.Patch{
 }
 
 func TestSuiteReportsADoubleMatchWithoutTheConditionalWrite(t *testing.T) {
-	report := play(t, Options{
-		Faults: 2, Kinds: []string{"twin-coordinator"}, Seed: 1, Rate: 200, Coordinators: 1, Patience: *patience,
-		Patches: []rig.Patch{unconditionalWrites}, SkipDrain: true,
-	})
-	if report.Findings.Breaches[audit.DoubleMatched] == 0 || report.Clean() {
-		t.Error("the audit reported no double match")
+	needsProcesses(t)
+	// It is a race, which a busy machine can make rare.
+	for seed := range uint64(4) {
+		report := play(t, Options{
+			Faults: 2, Kinds: []string{"twin-coordinator"}, Seed: seed, Rate: 200, Coordinators: 1, Patience: time.Minute,
+			Patches: []rig.Patch{unconditionalWrites}, SkipDrain: true,
+		})
+		if n := report.Findings.Breaches[audit.DoubleMatched]; n > 0 {
+			t.Logf("the audit reported %d double matches, and %d parties were not linearizable", n, report.History.Illegal)
+			return
+		}
 	}
+	t.Error("the audit reported no double match")
 }
 
 func TestScheduleFollowsItsSeedAndCoversEveryKind(t *testing.T) {

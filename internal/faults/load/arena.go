@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -38,7 +39,13 @@ func (a *arena) AdmitBatch(ctx context.Context, batch *musterv1.AdmitBatchReques
 	began := time.Now()
 	resp, err := a.TransitServiceClient.AdmitBatch(ctx, renamed)
 	for i, req := range batch.Requests {
-		a.load.recordAdmit(began, req, itemCode(resp.GetResults(), i, err))
+		code := itemCode(resp.GetResults(), i, err)
+		// The sidecar repeats a try whose answer was lost. That try may have seated the player, and the match
+		// have been played, before the next is turned away.
+		if err == nil && strings.Contains(resp.Results[i].Error.GetMessage(), "the match is over") {
+			code = connect.CodeUnknown.String()
+		}
+		a.load.recordAdmit(began, req, code)
 	}
 	return resp, err
 }
