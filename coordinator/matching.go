@@ -76,7 +76,7 @@ func (l *loop) claimJob(q *queue, m *match.Match) *job {
 	for i, entry := range m.Entries {
 		w := entry.Ticket.Owner.(*waiter)
 		w.place, waiters[i], keys = inProposal, w, append(keys, w.key)
-		proposal.Entries[i] = lifecycle.Entry{Ticket: w.key, Attempt: w.attempt, Team: entry.Team, Roles: entry.Roles}
+		proposal.Entries[i] = lifecycle.Entry{Ticket: w.key, Attempt: w.attempt, Party: w.party, Team: entry.Team, Roles: entry.Roles}
 	}
 	// With a ready check, no server is reserved until everyone has accepted.
 	var pending *claim

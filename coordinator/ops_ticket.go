@@ -45,6 +45,9 @@ func (a asker) cancel(cancel *wirev1.Cancel) (*job, error) {
 		reason = cancel.Reason
 	}
 	return a.ticketJob(costOfWrite, []record.Key{key}, func(s *lifecycle.Step) error {
+		if a.storeFull.Load() && s.Tx.Get(key) == nil {
+			return errStoreFull
+		}
 		return s.Cancel(key, reason)
 	}), nil
 }

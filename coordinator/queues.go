@@ -15,6 +15,8 @@ import (
 // crowdedAt is the share of a mode's limit beyond which a lobby that has most of its tickets gets no more.
 const crowdedAt = 0.8
 
+var errStoreFull = wire.Busy(5*time.Second, "the store is nearly full")
+
 // queue is what this coordinator holds of one mode. It matches across all its shards.
 type queue struct {
 	mode      *config.Mode
@@ -60,7 +62,7 @@ func (l *loop) limitArrivals(group []*store.Txn) {
 
 func (l *loop) refusal(q *queue, lobby string) error {
 	if l.storeFull.Load() {
-		return wire.Busy(5*time.Second, "the store is nearly full")
+		return errStoreFull
 	}
 	tickets, _ := q.pool.Size()
 	tickets += q.arriving

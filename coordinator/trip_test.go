@@ -242,11 +242,13 @@ func TestALateCancelIsRemembered(t *testing.T) {
 }
 
 func TestACancelThatOvertakesItsEnqueueStillCounts(t *testing.T) {
-	inWorld(t, coordinator.Options{}, func(_ *testing.T, w world) {
+	inWorld(t, coordinator.Options{}, func(t *testing.T, w world) {
 		w.lobby.must(cancel("ana"))
 		w.lobby.must(duel("ana"))
 		w.lobby.must(duel("ben"))
-		w.lobby.is("ana", cancelled)
+		if wait := w.lobby.is("ana", cancelled).Ticket.WaitSeconds; wait != 0 {
+			t.Errorf("it waited %v s", wait)
+		}
 		w.lobby.is("ben", queued)
 	})
 }

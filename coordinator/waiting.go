@@ -18,6 +18,7 @@ type waiter struct {
 	ticket  *match.Ticket
 	shard   *heldShard
 	receipt store.Receipt // empty until its queue message is delivered
+	party   uint64        // its lifecycle.Fingerprint
 	attempt uint32
 	place   place
 	// committed is false while the write that queues the ticket may still fail.
@@ -107,7 +108,7 @@ func cellOf(t *storev1.Ticket, ticket *match.Ticket) shard.Cell {
 }
 
 func (l *loop) hold(key record.Key, t *storev1.Ticket, ticket *match.Ticket, held *heldShard) *waiter {
-	w := &waiter{key: key, ticket: ticket, shard: held, attempt: t.Attempt}
+	w := &waiter{key: key, ticket: ticket, shard: held, party: lifecycle.Fingerprint(t.Request), attempt: t.Attempt}
 	ticket.Owner = w
 	l.waiting[key] = w
 	now, _ := l.clock.read()

@@ -11,7 +11,7 @@ import (
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
 
-func TestAFillChosenForAnOldRosterIsRefused(t *testing.T) {
+func TestAClaimForAnotherPartyOrAnOldRosterIsRefused(t *testing.T) {
 	must := func(err error) {
 		t.Helper()
 		if err != nil {
@@ -23,8 +23,13 @@ func TestAFillChosenForAnOldRosterIsRefused(t *testing.T) {
 	must(s.Register("arena", 1, &wirev1.Register{Role: wirev1.Role_ROLE_ARENA, Address: "arena", Capacity: 1}))
 	entry := map[string]lifecycle.Entry{}
 	for _, id := range []string{"ana", "ben", "cy"} {
-		must(s.Enqueue("lobby", &musterv1.EnqueueRequest{TicketId: id, Mode: "duel", Players: []*musterv1.Player{{Id: id}}}, "", nil))
-		entry[id] = lifecycle.Entry{Ticket: record.TicketKey("lobby", id)}
+		req := &musterv1.EnqueueRequest{TicketId: id, Mode: "duel", Players: []*musterv1.Player{{Id: id}}}
+		must(s.Enqueue("lobby", req, "", nil))
+		entry[id] = lifecycle.Entry{Ticket: record.TicketKey("lobby", id), Party: lifecycle.Fingerprint(req)}
+	}
+	otherParty := lifecycle.Entry{Ticket: entry["ben"].Ticket, Party: entry["cy"].Party}
+	if spoiled, _ := s.Claim(&lifecycle.Proposal{ID: "m", Server: "arena", Entries: []lifecycle.Entry{entry["ana"], otherParty}}); len(spoiled) != 1 {
+		t.Fatal("a ticket was claimed for a party that is not its own")
 	}
 	_, err := s.Claim(&lifecycle.Proposal{ID: "m", Mode: "duel", Server: "arena", Entries: []lifecycle.Entry{entry["ana"], entry["ben"]}})
 	must(err)

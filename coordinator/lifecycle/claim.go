@@ -3,7 +3,9 @@ package lifecycle
 import (
 	"cmp"
 	"errors"
+	"hash/maphash"
 	"maps"
+	"math"
 	"slices"
 
 	"google.golang.org/protobuf/types/known/structpb"
@@ -43,8 +45,21 @@ type Proposal struct {
 type Entry struct {
 	Ticket  record.Key
 	Attempt uint32
-	Team    string
-	Roles   []string
+	// Party is the Fingerprint of the request that the matcher saw.
+	Party uint64
+	Team  string
+	Roles []string
+}
+
+var fingerprintSeed = maphash.MakeSeed()
+
+// Fingerprint tells apart, within one process, two parties that raced for one ticket id.
+func Fingerprint(req *musterv1.EnqueueRequest) uint64 {
+	sum := maphash.String(fingerprintSeed, req.Mode)
+	for _, player := range req.Players {
+		sum = 31*sum + maphash.String(fingerprintSeed, player.Id) + math.Float64bits(player.Rating)
+	}
+	return sum
 }
 
 // Claim makes the match out of every ticket of the proposal, or makes nothing and returns the
@@ -52,7 +67,7 @@ type Entry struct {
 func (s *Step) Claim(p *Proposal) (spoiled []int, err error) {
 	for i, entry := range p.Entries {
 		t := s.ticket(entry.Ticket)
-		if t.GetPhase() != queued || t.Attempt != entry.Attempt || s.lapse(entry.Ticket, t) != nil {
+		if t.GetPhase() != queued || t.Attempt != entry.Attempt || Fingerprint(t.Request) != entry.Party || s.lapse(entry.Ticket, t) != nil {
 			spoiled = append(spoiled, i)
 		}
 	}

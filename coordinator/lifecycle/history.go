@@ -14,13 +14,10 @@ func (s *Step) log(event *musterv1.HistoryEvent) *musterv1.HistoryEvent {
 }
 
 func (s *Step) logTicket(kind musterv1.HistoryKind, key record.Key, t *storev1.Ticket) *musterv1.HistoryEvent {
-	event := s.log(&musterv1.HistoryEvent{
+	return s.log(&musterv1.HistoryEvent{
 		Kind: kind, Mode: t.Request.GetMode(), Lobby: key.Lobby, TicketId: key.ID, MatchId: t.Match, Reason: t.Reason, Trace: t.Trace,
+		WaitSeconds: float64(s.Now-t.Since) / 1000,
 	})
-	if t.Request != nil {
-		event.WaitSeconds = float64(s.Now-t.Since) / 1000
-	}
-	return event
 }
 
 func (s *Step) logMatch(kind musterv1.HistoryKind, id string, m *storev1.Match) *musterv1.HistoryEvent {

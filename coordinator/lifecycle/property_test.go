@@ -194,7 +194,7 @@ func (s *simulation) propose() {
 	p := &lifecycle.Proposal{Mode: "duel", Server: pick(s, []string{"", "a1", "a2"})}
 	for _, key := range s.keys(record.Ticket) {
 		if view := s.view(key); view.Ticket.State == musterv1.TicketState_TICKET_STATE_QUEUED && len(p.Entries) < 2 && s.rand.IntN(4) > 0 {
-			p.Entries = append(p.Entries, lifecycle.Entry{Ticket: key, Attempt: view.Attempt})
+			p.Entries = append(p.Entries, lifecycle.Entry{Ticket: key, Attempt: view.Attempt, Party: lifecycle.Fingerprint(s.store[key].(*storev1.Ticket).Request)})
 		}
 	}
 	if s.env.readyCheck > 0 {

@@ -200,6 +200,9 @@ func (s *Step) lapse(key record.Key, t *storev1.Ticket) *ending {
 
 func (s *Step) end(key record.Key, how *ending) {
 	t := s.editTicket(key)
+	if t.Request == nil {
+		t.Since = s.Now
+	}
 	// Only a match stops the wait.
 	if t.Phase != matched || s.match(t.Match).GetMode() == "" {
 		t.LeftAt = s.Now
