@@ -145,7 +145,7 @@ func (p *Pool) seatIn(o *Opening, t *Ticket) (best fill) {
 		if now.sizeGap > max(o.shape.sizeGap, 1) && !m.SizeGap.allows(float64(now.sizeGap), w) ||
 			now.partyGap > o.shape.partyGap && !m.PartyGap.allows(float64(now.partyGap), w) ||
 			now.teamGap > o.shape.teamGap && !m.TeamGap.allows(now.teamGap, w) ||
-			firstRefusal(m.teamRules[k], team.tickets, t, m.Teams[k].Size, w) != nil {
+			firstRefusal(m.teamRules[k], team.tickets, t, m.Teams[k].Size, w) != nil || !m.allowsSeat(o.teams, k, t, w) {
 			continue
 		}
 		f := fill{opening: o, ticket: t, team: k, spread: ratings.width(), gap: now.teamGap}
