@@ -12,13 +12,15 @@ type lobby struct {
 	*agent.Core
 	agent.NoMatches
 	tickets map[string]*ticket // those that are live, or that an op is asking about
+	seen    uint64             // how many there have been
 }
 
 // ticket returns the ticket with this id. One that is new must be asked about at once.
 func (l *lobby) ticket(id string) *ticket {
 	t := l.tickets[id]
 	if t == nil {
-		t = &ticket{lobby: l, id: id}
+		l.seen++
+		t = &ticket{lobby: l, id: id, number: l.seen}
 		l.tickets[id] = t
 	}
 	return t

@@ -32,6 +32,7 @@ const (
 type ticket struct {
 	lobby   *lobby
 	id      string
+	number  uint64             // rises with each ticket that the lobby hears of
 	view    *wirev1.TicketView // the newest; nil until a coordinator has shown that the ticket exists
 	players []string           // those whom it holds in the roster
 	watch   agent.Watch
@@ -185,7 +186,7 @@ func (t *ticket) travel(route *wirev1.Route) {
 		}
 		t.Travel(report)
 	}
-	t.trip, t.moving = &teleport.Trip{Owner: t, ToMatch: true, Inherited: t.inherited}, len(present) > 0
+	t.trip, t.moving = &teleport.Trip{Owner: t, ToMatch: true, Rank: t.number, Inherited: t.inherited}, len(present) > 0
 	t.inherited = false
 	l.Tracker.Send(l.Now, t.trip, route, present)
 }

@@ -14,7 +14,9 @@ import (
 type order struct {
 	id       string
 	number   uint64
-	attempt  int
+	key      groupKey
+	rank     uint64 // the lowest of its trips'
+	made     time.Time
 	deadline time.Time
 	given    bool
 	members  []*traveller // includes those who have moved on, whose order is no longer this one
@@ -26,31 +28,47 @@ type groupKey struct {
 	attempt int
 }
 
+// takesMore reports whether another player can share the order. The tickets of one match are assigned moments
+// apart, and one who joined any later would lose much of their time to the order's deadline.
+func (t *Tracker) takesMore(now time.Time, o *order) bool {
+	return o != nil && !o.given && len(o.members) < GroupSize &&
+		now.Before(o.deadline) && now.Sub(o.made) <= t.config.OrderTimeout/100
+}
+
 func (t *Tracker) joinOrder(now time.Time, p *traveller) {
 	p.attempts++
 	key := groupKey{p.route.Id, p.attempts}
 	o := t.groups[key]
-	if o == nil || len(o.members) == GroupSize {
+	if !t.takesMore(now, o) {
 		t.lastOrder++
 		t.Counts.Orders++
 		o = &order{
 			id:       t.config.OrderPrefix + strconv.FormatUint(t.lastOrder, 10),
 			number:   t.lastOrder,
-			attempt:  p.attempts,
+			key:      key,
+			rank:     p.trip.Rank,
+			made:     now,
 			deadline: now.Add(t.config.OrderTimeout),
 		}
 		t.groups[key], t.orders[o.id] = o, o
 		t.effects = append(t.effects, Effect{Kind: Ordered, OrderID: o.id})
 	}
-	o.members = append(o.members, p)
+	o.rank = min(o.rank, p.trip.Rank)
 	o.open++
 	if limit := earlier(p.limit(), p.seatUntil); limit.Before(o.deadline) {
 		o.deadline = limit
-		for _, member := range o.members[:len(o.members)-1] {
-			member.busyUntil = limit
-			t.timers.set(member, limit)
+		for _, member := range o.members {
+			if member.order == o {
+				member.busyUntil = limit
+				t.timers.set(member, limit)
+			}
 		}
 	}
+	at := len(o.members)
+	for at > 0 && o.members[at-1].trip.Rank > p.trip.Rank {
+		at--
+	}
+	o.members = slices.Insert(o.members, at, p)
 	p.phase, p.order, p.busyUntil = ordered, o, o.deadline
 	t.timers.set(p, o.deadline)
 }
@@ -60,6 +78,9 @@ func (t *Tracker) leaveOrder(p *traveller) {
 		p.order = nil
 		if o.open--; o.open == 0 {
 			delete(t.orders, o.id)
+			if t.groups[o.key] == o {
+				delete(t.groups, o.key)
+			}
 		}
 	}
 }
@@ -81,7 +102,7 @@ func (t *Tracker) Give(now time.Time, orderID string) *musterv1.Teleport {
 				OrderId:         o.id,
 				Address:         p.route.Address,
 				DeadlineSeconds: o.deadline.Sub(now).Truncate(time.Millisecond).Seconds(),
-				Attempt:         int32(o.attempt),
+				Attempt:         int32(o.key.attempt),
 			}
 			if p.trip.ToMatch {
 				given.MatchId = p.route.Id
@@ -93,9 +114,11 @@ func (t *Tracker) Give(now time.Time, orderID string) *musterv1.Teleport {
 	return given
 }
 
-// Orders lists the orders that Give may still return, oldest first.
+// Orders lists the orders that Give may still return, by rank and then oldest first.
 func (t *Tracker) Orders() []string {
-	orders := slices.SortedFunc(maps.Values(t.orders), func(a, b *order) int { return cmp.Compare(a.number, b.number) })
+	orders := slices.SortedFunc(maps.Values(t.orders), func(a, b *order) int {
+		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.number, b.number))
+	})
 	ids := make([]string, len(orders))
 	for i, o := range orders {
 		ids[i] = o.id

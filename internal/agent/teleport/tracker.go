@@ -53,8 +53,8 @@ type Tracker struct {
 	timers   timers
 	woken    []*traveller
 	effects  []Effect
-	groups   map[groupKey]*order // the orders that this Step is filling
-	searches map[*Trip]*Search   // and its searches
+	groups   map[groupKey]*order // the latest order of each, while it has anyone
+	searches map[*Trip]*Search   // those that this Step is filling
 }
 
 // New makes an empty tracker.
@@ -222,7 +222,6 @@ func (t *Tracker) Step(now time.Time) []Effect {
 			t.advance(now, t.woken[i])
 		}
 		clear(t.woken)
-		clear(t.groups)
 		clear(t.searches)
 		t.woken = t.woken[:0]
 	}

@@ -13,6 +13,8 @@ type Trip struct {
 	Owner any
 	// ToMatch makes orders name the route as their match.
 	ToMatch bool
+	// Rank sorts the players of an order, and Orders. The lowest comes first.
+	Rank uint64
 	// Inherited says that an earlier run of the agent may have given an order, so any leave is a departure.
 	Inherited bool
 	// Cutoff, if set, is when the last group may start. Nothing extends it.
