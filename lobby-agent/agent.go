@@ -104,7 +104,7 @@ func checkTicketID(id string) error { return wire.CheckID("ticketId", id) }
 
 // Handler serves the agent's methods over Connect, gRPC and JSON. Mount it on the path.
 func (a *Agent) Handler() (path string, h http.Handler) {
-	return httpapi.Handler[musterv1connect.LobbyServiceHandler](musterv1connect.NewLobbyServiceHandler, a)
+	return httpapi.Handler[musterv1connect.LobbyServiceHandler](musterv1connect.NewLobbyServiceHandler, a, httpapi.WithEmptyFields())
 }
 
 // Enqueue asks for a match, and takes the players to be present. Sending the same request again is safe.

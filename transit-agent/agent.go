@@ -145,7 +145,7 @@ func newHall(nc *nats.Conn, config agent.Config, opts Options) (*Agent, error) {
 
 // Handler serves the agent's methods over Connect, gRPC and JSON. Mount it on the path.
 func (a *Agent) Handler() (path string, h http.Handler) {
-	return httpapi.Handler[musterv1connect.TransitServiceHandler](musterv1connect.NewTransitServiceHandler, a)
+	return httpapi.Handler[musterv1connect.TransitServiceHandler](musterv1connect.NewTransitServiceHandler, a, httpapi.WithEmptyFields())
 }
 
 // GetMatch returns a match and its roster as they are now.

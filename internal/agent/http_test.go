@@ -79,6 +79,7 @@ func TestJSONCallsAreAnsweredOrRefusedByField(t *testing.T) {
 		{"another site", "Enqueue", "Sec-Fetch-Site: cross-site", player(`"id":"ana"`), 403, "cross-origin"},
 		{"nothing was queued", "GetTicket", form, `{"ticketId":"t"}`, 404, "not_found"},
 		{"curl's content type", "Enqueue", form, player(`"id":"ana"`), 200, "TICKET_STATE_QUEUED"},
+		{"an empty list is there", "Poll", form, `{"waitSeconds":0}`, 200, `"events":`},
 		{"no content type or body", "GetQueues", "Accept: */*", ``, 200, "{"},
 	} {
 		t.Run(test.name, func(t *testing.T) {

@@ -41,11 +41,14 @@ func (BinaryCodec) Unmarshal(data []byte, v any) error {
 }
 
 // strictJSON differs from Connect's codec in that an unknown field is an error, and no body is an empty message.
-type strictJSON struct{ name string }
+type strictJSON struct {
+	name    string
+	replies protojson.MarshalOptions
+}
 
 func (c strictJSON) Name() string { return c.name }
 
-func (strictJSON) Marshal(v any) ([]byte, error) { return protojson.Marshal(v.(proto.Message)) }
+func (c strictJSON) Marshal(v any) ([]byte, error) { return c.replies.Marshal(v.(proto.Message)) }
 
 func (strictJSON) Unmarshal(data []byte, v any) error {
 	if len(data) == 0 {

@@ -8,22 +8,36 @@ import (
 
 	"connectrpc.com/connect"
 	"go.opentelemetry.io/otel/propagation"
+	"google.golang.org/protobuf/encoding/protojson"
 )
 
 // MaxBodyBytes bounds a request, before and after any decompression.
 const MaxBodyBytes = 4 << 20
 
+// WithEmptyFields makes JSON replies hold the fields that are empty, zero or false. In a game's scripting language,
+// reading a key that is absent is an error.
+func WithEmptyFields() connect.HandlerOption {
+	return withJSON(protojson.MarshalOptions{EmitDefaultValues: true})
+}
+
+func withJSON(replies protojson.MarshalOptions) connect.HandlerOption {
+	return connect.WithHandlerOptions(
+		connect.WithCodec(strictJSON{"json", replies}),
+		connect.WithCodec(strictJSON{"json; charset=utf-8", replies}),
+	)
+}
+
 // Handler serves a service over Connect, gRPC and JSON. Pass the service's generated constructor and its
 // implementation. It returns the path to mount the handler on.
 func Handler[S any](
-	construct func(S, ...connect.HandlerOption) (string, http.Handler), service S,
+	construct func(S, ...connect.HandlerOption) (string, http.Handler), service S, options ...connect.HandlerOption,
 ) (string, http.Handler) {
 	path, next := construct(service,
 		connect.WithCodec(BinaryCodec{}),
-		connect.WithCodec(strictJSON{"json"}),
-		connect.WithCodec(strictJSON{"json; charset=utf-8"}),
+		withJSON(protojson.MarshalOptions{}),
 		connect.WithReadMaxBytes(MaxBodyBytes),
 		connect.WithCompressMinBytes(math.MaxInt), // Many clients ask for gzip unbidden, and on loopback it only costs.
+		connect.WithHandlerOptions(options...),
 	)
 	next = http.MaxBytesHandler(next, MaxBodyBytes)
 	origins := http.NewCrossOriginProtection()
