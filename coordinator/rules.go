@@ -78,7 +78,7 @@ func (c *Coordinator) compile(text []byte, version uint64) (*rules, error) {
 			TicketTTL: mode.TicketTTL, ReserveTimeout: mode.ReserveTimeout, ArrivalTimeout: mode.ArrivalTimeout,
 			LoadTimeout: mode.LoadTimeout, StartTimeout: mode.StartTimeout, MaxRequeues: mode.MaxRequeues,
 			ReadyCheck: mode.ReadyCheck, Cooldown: mode.Cooldown, Backfill: mode.Rules.Backfill != match.NoBackfill, AutoBackfill: mode.AutoBackfill,
-			Seats: seats, Rejoin: len(parsed.RejoinKeys) > 0,
+			Seats: seats, RatingAttribute: mode.Rules.Rating, Rejoin: len(parsed.RejoinKeys) > 0,
 		})
 		for _, region := range parsed.Regions {
 			r.shards = append(r.shards, shard.Split(name, region, mode.Bands)...)

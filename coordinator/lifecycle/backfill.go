@@ -140,18 +140,23 @@ func (s *Step) setFilling(server, id string, on bool) {
 	hold.Opening = nil
 	for _, n := range s.freeSeats(m) {
 		if on && n > 0 {
-			hold.Opening = &storev1.Opening{Mode: m.Mode, Revision: m.Revision, Rating: meanRating(m)}
+			hold.Opening = &storev1.Opening{Mode: m.Mode, Revision: m.Revision, Rating: meanRating(m, s.Env.Policy(m.Mode).RatingAttribute)}
 		}
 	}
 	hold.Filling = hold.Opening != nil || on && s.Env.Policy(m.Mode).AutoBackfill
 }
 
-func meanRating(m *storev1.Match) float64 {
+func meanRating(m *storev1.Match, attribute string) float64 {
 	sum, players := 0.0, 0.0
 	for _, party := range m.Parties {
 		for _, seat := range party.Seats {
-			if seat.State != revoked && !seat.Replaced {
+			if seat.State == revoked || seat.Replaced {
+				continue
+			}
+			if attribute == "" {
 				sum, players = sum+seat.Player.Rating, players+1
+			} else if value := seat.Player.Attributes[attribute]; value != nil {
+				sum, players = sum+value.GetNumberValue(), players+1
 			}
 		}
 	}

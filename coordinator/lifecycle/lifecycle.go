@@ -81,6 +81,8 @@ type Policy struct {
 	Backfill, AutoBackfill bool
 	// Seats is the most players of each team, by name.
 	Seats map[string]int
+	// RatingAttribute names the attribute that stands for a player's rating, if one does.
+	RatingAttribute string
 	// Rejoin keeps the way from a player to their match for as long as it runs.
 	Rejoin bool
 }

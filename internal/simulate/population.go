@@ -93,6 +93,9 @@ func (g *generator) draw(id string) *musterv1.EnqueueRequest {
 			if shared && i > 0 {
 				value = req.Players[0].Attributes[attribute.Name]
 			}
+			if attribute.Name == rules.Rating {
+				value = structpb.NewNumberValue(player.Rating)
+			}
 			player.Attributes[attribute.Name] = value
 		}
 		req.Players = append(req.Players, player)
