@@ -74,7 +74,8 @@ func launch(t *testing.T, env []string, program string, args ...string) *process
 	dir := t.TempDir()
 	p := &process{exec.CommandContext(ctx, program, args...), t, ctx, filepath.Join(dir, "output")}
 	output := must(os.Create(p.output))
-	p.Dir, p.Env, p.Stdout, p.Stderr = dir, append(env, "HOME="+dir), output, output
+	p.Dir, p.Stdout, p.Stderr = dir, output, output
+	p.Env = append([]string{"HOME=" + dir}, env...)
 	check(p.Start())
 	check(output.Close())
 	t.Cleanup(func() {
