@@ -1,15 +1,20 @@
 package coordinator
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/mustermm/muster/coordinator/fleet"
 	"github.com/mustermm/muster/coordinator/lifecycle"
 	"github.com/mustermm/muster/coordinator/record"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
 )
+
+// regionPatience is how long an accepted match waits for room in its region, when another might have some.
+const regionPatience = 5 * time.Second
 
 // claim is a match without a server that this coordinator is seeing to.
 type claim struct {
@@ -18,7 +23,9 @@ type claim struct {
 	allocator fleet.Allocator
 	// deadline is set while the claim waits for its players to accept, or having been accepted, for room.
 	deadline int64
-	accepted bool
+	// accepted is when its players had all accepted, or zero in a mode that does not ask.
+	accepted int64
+	players  int
 
 	// The allocator's answer, which may come at once or from another goroutine.
 	mu       sync.Mutex
@@ -74,8 +81,11 @@ func (l *loop) assign(c *claim) {
 			outcome = s.Assign(c.id, c.server)
 		}
 		// Players who have accepted are not asked again just because every server is busy for the moment.
-		if c.accepted && (errors.Is(outcome, fleet.ErrNoServer) || errors.Is(outcome, lifecycle.ErrNoRoom)) {
+		if c.accepted != 0 && (errors.Is(outcome, fleet.ErrNoServer) || errors.Is(outcome, lifecycle.ErrNoRoom)) {
 			waitUntil = record.Get[*storev1.Match](s.Tx, record.MatchKey(c.id)).GetDeadline()
+			if len(l.rules.Regions) > 1 {
+				waitUntil = min(waitUntil, c.accepted+regionPatience.Milliseconds())
+			}
 		} else if outcome != nil {
 			s.Dissolve(c.id)
 		}
@@ -108,13 +118,18 @@ func (l *loop) advanceClaim(id string, m *storev1.Match) {
 		l.claims[id] = &claim{id: id, deadline: m.Deadline}
 	case c == nil || c.allocator == nil:
 		c = l.reserve(id, fleet.Need{Mode: m.Mode, Region: m.Region, Build: m.Build})
-		c.accepted = m.Parties[0].Seats[0].Accepted
+		for _, party := range m.Parties {
+			if c.players += len(party.Seats); party.Seats[0].Accepted {
+				c.accepted = l.clock.millis()
+			}
+		}
 		l.await(c)
 	}
 }
 
-// tendClaims ends the claims whose time is up, and tries again for those that wait for room.
+// tendClaims ends the claims whose time is up, and tries again for those that wait for room, the oldest first.
 func (l *loop) tendClaims(now int64) {
+	var roomless []*claim
 	for id, c := range l.claims {
 		switch {
 		case c.deadline == 0:
@@ -122,13 +137,26 @@ func (l *loop) tendClaims(now int64) {
 			// If this fails, the lobbies' next look at their tickets does the same.
 			delete(l.claims, id)
 			l.inbox.submit(l.newJob(upkeep, 8*costOfWrite, []record.Key{record.MatchKey(id)}, func(s *lifecycle.Step) error {
-				s.Lapse(id)
+				if c.roomless() {
+					s.Dissolve(id)
+				} else {
+					s.Lapse(id)
+				}
 				return nil
 			}))
-		case c.accepted && c.allocator.HasRoom(c.need):
-			again := l.reserve(id, c.need)
-			again.accepted = true
+		case c.roomless():
+			roomless = append(roomless, c)
+		}
+	}
+	slices.SortFunc(roomless, func(a, b *claim) int { return cmp.Compare(a.accepted, b.accepted) })
+	for _, c := range roomless {
+		if c.allocator.HasRoom(c.need) {
+			again := l.reserve(c.id, c.need)
+			again.accepted, again.players = c.accepted, c.players
 			l.await(again)
 		}
 	}
 }
+
+// roomless reports whether the claim has been accepted, and waits for a server to come free.
+func (c *claim) roomless() bool { return c.accepted != 0 && c.deadline != 0 }

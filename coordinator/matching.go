@@ -54,6 +54,7 @@ func (l *loop) propose() (txns []*store.Txn) {
 // noteRoom wakes the tickets that wait for a server, if one has come free.
 func (l *loop) noteRoom() {
 	if elsewhere := l.allocators.tend(); l.fleet.GotRoom() || elsewhere {
+		l.tendClaims(l.clock.millis()) // they have waited longest
 		for _, q := range l.queues {
 			q.pool.RoomChanged()
 		}

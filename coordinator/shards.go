@@ -143,6 +143,18 @@ func (l *loop) measureShards(now time.Time) map[string]*musterv1.Depth {
 			depth.OldestSeconds = max(depth.OldestSeconds, now.Sub(w.ticket.Since()).Seconds())
 		}
 	}
+	for _, c := range l.claims {
+		if !c.roomless() {
+			continue
+		}
+		// Demand is by region, so any of its shards will do.
+		for _, held := range l.shards {
+			if held.Mode == c.need.Mode && held.Region == c.need.Region {
+				held.depth.Players += int32(c.players)
+				break
+			}
+		}
+	}
 	return depths
 }
 

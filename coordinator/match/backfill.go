@@ -133,6 +133,12 @@ func (p *Pool) seatIn(o *Opening, t *Ticket) (best fill) {
 	if firstRefusal(m.matchRules, o.seated, t, m.maxPlayers, w) != nil {
 		return best
 	}
+	for c, items := range o.shared {
+		// Muster does not know which of them the game chose.
+		if !c.dropped(w) && slices.ContainsFunc(items, func(item string) bool { return !has(c.of(t).words, item) }) {
+			return best
+		}
+	}
 	mostFree := 0
 	for k := range o.teams {
 		team := &o.teams[k]

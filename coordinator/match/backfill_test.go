@@ -91,6 +91,19 @@ func TestBackfillFindsTheMissingRoleAndMovesNobodyFromTheirs(t *testing.T) {
 	}
 }
 
+func TestANewcomerMustAcceptWhicheverSharedMapIsBeingPlayed(t *testing.T) {
+	r := newRig(t, modeOf(t, trios+", attributes: {maps: {type: list}}, rules: [{overlap: maps}], backfill: {}"))
+	seated, shared := seat("a", "red", 1500), map[string]*structpb.Value{"maps": valueOf([]any{"dust", "ice"})}
+	seated.Player.Attributes = shared
+	o, err := r.mode.NewOpening(&musterv1.Match{Region: "default", Seats: []*musterv1.Seat{seated}, Attributes: shared}, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.pool.Open(o)
+	r.add(with(party("one", 1500), "maps", []any{"ice"}), with(party("both", 1500), "maps", []any{"ice", "lava", "dust"}))
+	r.want("both")
+}
+
 func TestTheModeSaysWhetherBackfillGoesFirst(t *testing.T) {
 	for order, want := range map[string]string{"first": "y", "last": "x y"} {
 		r := newRig(t, modeOf(t, "teams: [{name: red, size: 1}, {name: blue, size: 1}], spread: 100, backfill: {order: "+order+"}"))

@@ -31,6 +31,8 @@ type Opening struct {
 	teams  []seatedTeam
 	// known are the players who ever had a seat. None of them is sent back.
 	known []uint64
+	// shared has, for each Overlap rule, the items that the game was told it could choose from.
+	shared map[*Constraint][]string
 	// waited is the longest wait that went into the match. The limits that it earned still apply.
 	waited  time.Duration
 	ratings extent[float64]
@@ -63,7 +65,7 @@ type shape struct {
 
 // NewOpening reads a match's roster. Its tickets were of the given build.
 func (m *Mode) NewOpening(roster *musterv1.Match, build string) (*Opening, error) {
-	o := &Opening{region: slices.Index(m.Regions, roster.Region), teams: make([]seatedTeam, len(m.Teams))}
+	o := &Opening{region: slices.Index(m.Regions, roster.Region), teams: make([]seatedTeam, len(m.Teams)), shared: map[*Constraint][]string{}}
 	if o.region < 0 {
 		return nil, m.unknownRegion("region", roster.Region)
 	}
@@ -104,6 +106,11 @@ func (m *Mode) NewOpening(roster *musterv1.Match, build string) (*Opening, error
 	}
 	if like == nil {
 		return nil, errors.New("nobody is left to say what kind of match it is")
+	}
+	for _, c := range m.matchRules {
+		if c.Kind == Overlap {
+			o.shared[c] = Words(roster.Attributes[m.Attributes[c.Attribute].Name])
+		}
 	}
 	slices.Sort(o.known)
 	o.shape = o.shapeWith(-1, nil)
