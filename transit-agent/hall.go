@@ -1,6 +1,7 @@
 package transitagent
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -15,7 +16,7 @@ const (
 	defaultBounceGrace  = 2 * time.Second
 	// keepInterval is how often a hall says that it still has a ticket's players.
 	keepInterval = 20 * time.Second
-	// recheckInterval is how often it considers a guest who has not left.
+	// recheckInterval is how often it considers a guest who has not left, and looks for strangers.
 	recheckInterval = time.Second
 )
 
@@ -26,6 +27,7 @@ type hall struct {
 	grace, wait time.Duration
 	guests      map[string]*guest
 	tickets     map[string]*keptTicket
+	strangers   map[string]time.Time // since when each has been here without being a guest
 }
 
 // guest is a player who a coordinator has confirmed to be in transit. Nobody else is sent on.
@@ -82,9 +84,35 @@ func (g *guest) PlayerLeft() {
 func (h *hall) Sweep() {
 	if !h.Draining() {
 		h.bounce()
+		h.kickStrangers()
 	}
 	for _, t := range h.tickets {
 		t.check()
+	}
+}
+
+// kickStrangers ends the wait of those whom nothing will send on, such as the guests of an earlier run.
+// An outage starts their wait again, since it may be holding up their Admit.
+func (h *hall) kickStrangers() {
+	h.SweepBy(h.Now.Add(recheckInterval))
+	known := h.strangers
+	h.strangers = map[string]time.Time{}
+	if h.Link.Down() {
+		return
+	}
+	var overdue []string
+	for player := range h.Presence.All() {
+		switch since := cmp.Or(known[player], h.Now); {
+		case h.guests[player] != nil:
+		case h.Now.Sub(since) < h.wait:
+			h.strangers[player] = since
+		default:
+			overdue = append(overdue, player)
+		}
+	}
+	if overdue != nil {
+		h.Log.Warn("kicking players: they are not known to be in transit", "players", len(overdue))
+		h.Kick(overdue, musterv1.Reason_REASON_LOBBY_LOST)
 	}
 }
 
@@ -146,8 +174,11 @@ func (h *hall) Rejoined() {
 	}
 }
 
-// Recover takes up nothing: only an Admit makes a guest.
-func (*hall) Recover(_ *wirev1.ServerView, done func()) { done() }
+// Recover takes up nothing: only an Admit makes a guest. It starts the sweeps, which find the others.
+func (h *hall) Recover(_ *wirev1.ServerView, done func()) {
+	h.SweepBy(h.Now)
+	done()
+}
 
 func (*hall) Outstanding() []*musterv1.Event { return nil }
 

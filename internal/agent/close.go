@@ -322,10 +322,13 @@ func (c *Core) finishClose(reason musterv1.Reason) {
 		}
 	}
 	for why, players := range dropped {
-		if warning := dropWarnings[why]; warning != "" && !s.moderated() {
+		c.exodus.dropped += uint64(len(players))
+		if s.moderated() { // It is meant to drop them, and must not stop a rollout.
+			continue
+		}
+		if warning := dropWarnings[why]; warning != "" {
 			c.Log.Warn(warning, "players", len(players))
 		}
-		c.exodus.dropped += uint64(len(players))
 		c.reportDropped(players, why)
 	}
 	if c.locks.held > 0 && reason != 0 {

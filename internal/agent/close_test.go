@@ -83,7 +83,7 @@ func TestAFullServerLeavesInGroupsOfFiftyWithinASecond(t *testing.T) {
 	})
 }
 
-func TestAModerationCloseMovesNobody(t *testing.T) {
+func TestAModerationCloseMovesNobodyAndIsNoFailedDeploy(t *testing.T) {
 	withFleet(t, func(_ *testing.T, f *fleet) {
 		f.fresh()
 		old := f.old("ana")
@@ -93,6 +93,7 @@ func TestAModerationCloseMovesNobody(t *testing.T) {
 		took(0)
 		old.hears(0, "closing")
 		f.warned()
+		f.dropped(0)
 	})
 }
 

@@ -215,3 +215,17 @@ func TestTheGuestsOfAClosingHallRideAnotherHop(t *testing.T) {
 		fresh.told("ana", queued, moved)
 	})
 }
+
+func TestARestartedHallKicksTheGuestsThatItHasForgotten(t *testing.T) {
+	withFleet(t, func(_ *testing.T, f *fleet) {
+		first := f.inTransit("ana")
+		first.agent.Stop()
+		first.exits(2 * time.Second)
+		hall := f.hall(transitagent.Options{TransitWait: time.Minute})
+		hall.join("ana", "ben")
+		hall.hears(58 * time.Second)
+		hall.leave("ben")
+		f.kicked(hall, musterv1.Reason_REASON_LOBBY_LOST, "not known to be in transit")
+		f.dropped(musterv1.Reason_REASON_LOBBY_LOST, "ana")
+	})
+}

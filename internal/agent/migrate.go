@@ -75,16 +75,38 @@ func (c *Core) evacuate() bool {
 		return false
 	}
 	e.unsettled = false
+	c.failExhausted()
 	c.role.Evacuate()
 	return true
 }
 
+// failExhausted gives up on those who are still here after their last trip. A hall does not, since there it
+// would mean a kick for an unknown outcome.
+func (c *Core) failExhausted() {
+	if c.config.Role == wirev1.Role_ROLE_HALL {
+		return
+	}
+	var players []string
+	for player, trips := range c.exodus.trips {
+		if trips >= maxTrips && c.idle(player) {
+			players = append(players, player)
+		}
+	}
+	if players != nil {
+		c.migrationFailed(players, musterv1.Reason_REASON_TELEPORT_FAILED)
+	}
+}
+
 // Movable reports whether a player is here and free to be resettled.
 func (c *Core) Movable(player string) bool {
+	return c.idle(player) && c.exodus.trips[player] < maxTrips
+}
+
+func (c *Core) idle(player string) bool {
 	e := &c.exodus
 	_, stranded := e.stranded[player]
 	_, awaited := e.awaited[player]
-	return c.Presence.Here(player) && !c.Tracker.Moving(player) && !stranded && !awaited && e.trips[player] < maxTrips
+	return c.Presence.Here(player) && !c.Tracker.Moving(player) && !stranded && !awaited
 }
 
 // Resettle migrates those of a move's players who are Movable, with declared parties whole.
@@ -155,6 +177,11 @@ func (c *Core) migrationFailed(players []string, reason musterv1.Reason) {
 	} else {
 		c.Log.Warn("kicking players: their teleport failed for good", "players", len(players))
 	}
+	c.Kick(players, reason)
+}
+
+// Kick tells a hall's game to disconnect players, and takes them to have left.
+func (c *Core) Kick(players []string, reason musterv1.Reason) {
 	c.exodus.kicked += uint64(len(players))
 	c.reportDropped(players, reason)
 	c.Emit(&musterv1.Event{Kind: &musterv1.Event_Kick{Kick: &musterv1.Kick{PlayerIds: players, Message: kickMessage, Reason: reason}}})
@@ -235,16 +262,15 @@ func (c *Core) migrate(build string, reply *Reply[int32]) {
 	case c.Presence.Population() == 0:
 		refuse("no players: the server is empty")
 	case e.trial != nil:
+		e.trial.replies = slices.DeleteFunc(e.trial.replies, func(r *Reply[int32]) bool { return r.Caller().GaveUp })
 		e.trial.replies = append(e.trial.replies, reply)
 	case e.draining:
 		c.tryAgain(build)
 		reply.Set(int32(c.Presence.Population()), nil)
 	default:
 		e.build, e.trial = build, &trial{replies: []*Reply[int32]{reply}}
-		if c.role.Evacuate(); len(e.trial.moves) == 0 {
-			e.build, e.trial = "", nil
-			refuse("no players: everyone is in a live match or on the way somewhere")
-		}
+		c.role.Evacuate()
+		c.endIdleTrial()
 	}
 }
 
@@ -265,13 +291,27 @@ func (c *Core) reserved(m *move, refusal error) {
 		c.Log.Info("migrating", "players", e.trial.players, "build", c.buildFor(m))
 		c.drain()
 	default:
-		for _, m := range e.trial.moves {
-			c.Tracker.Withdraw(c.Now, &m.trip, musterv1.Reason_REASON_NO_CAPACITY)
-		}
-		for _, reply := range e.trial.replies {
-			reply.Fail(wire.Busy(time.Second, "reserve failed: %v", refusal))
-		}
-		e.build, e.trial = "", nil
-		clear(e.trips)
+		c.callOffTrial(wire.Busy(time.Second, "reserve failed: %v", refusal))
 	}
+}
+
+// endIdleTrial calls off a trial that no search will decide, as when a match has taken all of its players.
+func (c *Core) endIdleTrial() {
+	if t := c.exodus.trial; t != nil && !slices.ContainsFunc(t.moves, func(m *move) bool { return !m.trip.Done() }) {
+		c.callOffTrial(wire.Errorf(wirev1.Fault_FAULT_WRONG_STATE, "no players: everyone is in a live match or on the way somewhere"))
+	}
+}
+
+// callOffTrial leaves the server as it was before the Migrate.
+func (c *Core) callOffTrial(why error) {
+	e := &c.exodus
+	for _, m := range e.trial.moves {
+		c.Tracker.Withdraw(c.Now, &m.trip, musterv1.Reason_REASON_NO_CAPACITY)
+	}
+	for _, reply := range e.trial.replies {
+		reply.Fail(why)
+	}
+	e.build, e.trial = "", nil
+	clear(e.trips)
+	clear(e.stranded)
 }

@@ -8,6 +8,7 @@ import (
 
 	lobbyagent "github.com/mustermm/muster/lobby-agent"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
+	transitagent "github.com/mustermm/muster/transit-agent"
 )
 
 func restartIn(seconds float64) *musterv1.Announcement {
@@ -87,5 +88,33 @@ func TestMigrateIsRefusedWithoutHarmOrReturnsBeforeAnyoneLeaves(t *testing.T) {
 		old.sigterm()
 		old.send(fresh.game, "ben")
 		old.closed(2, 0)
+	})
+}
+
+func TestAMigrateThatAMatchOvertakesIsRefusedAndLeavesNoTrace(t *testing.T) {
+	withFleet(t, func(t *testing.T, f *fleet) {
+		f.DropHints()
+		f.arena(transitagent.Options{})
+		old, fresh := f.old(), f.fresh()
+		old.enqueue("ana", "ben")
+		time.Sleep(100 * time.Millisecond) // They are assigned, and the lobby has not heard.
+		_, err := old.agent.Migrate(t.Context(), &musterv1.MigrateRequest{Build: "3"})
+		wantCode(t, err, connect.CodeFailedPrecondition, "no players")
+
+		old.join("cho")
+		must(old.agent.Migrate(t.Context(), nil))
+		old.send(fresh.game, "cho")
+	})
+}
+
+func TestAMigrantWhoIsStillHereAfterThreeUnknownOutcomesIsReported(t *testing.T) {
+	withFleet(t, func(t *testing.T, f *fleet) {
+		f.fresh()
+		old := f.old("ana")
+		must(old.agent.Migrate(t.Context(), nil))
+		old.hears(10*time.Minute, "teleport", "teleport", "teleport", "moveFailed")
+		if event := next(old.game, (*musterv1.Event).GetMoveFailed); event.Reason != gaveUp || event.PlayerIds[0] != "ana" {
+			t.Fatal(event)
+		}
 	})
 }

@@ -116,6 +116,7 @@ func (m *move) Failed(players []string, reason musterv1.Reason) {
 }
 
 func (m *move) Finished(*teleport.Trip) {
+	m.core.endIdleTrial()
 	if m.OnFinished != nil {
 		m.OnFinished()
 	}
