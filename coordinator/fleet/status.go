@@ -26,7 +26,7 @@ func (s *server) status() *musterv1.ServerStatus {
 	status := &musterv1.ServerStatus{
 		Id: s.id, Role: musterv1.ServerRole(record.Role), State: musterv1.ServerState_SERVER_STATE_OPEN,
 		Address: record.Address, Region: record.Region, Build: record.Build, Private: record.Private, Modes: record.Modes,
-		Population: beat.GetPopulation(), Capacity: record.Capacity, Used: int32(len(record.Holds)),
+		Population: beat.GetPopulation(), Capacity: record.Capacity, Used: int32(len(record.Holds)), OnDemand: record.OnDemand,
 	}
 	if record.Role != wirev1.Role_ROLE_ARENA {
 		status.Used = lifecycle.Taken(record, beat)

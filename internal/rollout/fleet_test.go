@@ -75,6 +75,8 @@ type machine struct {
 	id, build, region string
 	capacity, slots   int
 	hall, private     bool
+	onDemand          bool
+	unlisted          bool // it has no address
 	// tamper comes between the game and its agent, and then runs when the server has closed.
 	tamper func(*game.VenueSpec)
 	then   func()
@@ -86,14 +88,19 @@ func (f *fleet) start(m machine) *game.Venue {
 		clustertest.Service
 		Stop()
 	}
+	address := m.id
+	if m.unlisted {
+		address = ""
+	}
 	if m.slots > 0 || m.hall {
 		transit := must(transitagent.New(f.nc, transitagent.Options{
-			ID: m.id, Address: m.id, Build: m.build, Region: m.region, Slots: m.slots, Hall: m.hall, Capacity: m.capacity, Logger: f.log,
+			ID: m.id, Address: address, Build: m.build, Region: m.region, Slots: m.slots, Hall: m.hall, Capacity: m.capacity, Logger: f.log,
+			OnDemand: m.onDemand,
 		}))
 		agent, spec.Transit = transit, transit
 	} else {
 		lobby := must(lobbyagent.New(f.nc, lobbyagent.Options{
-			ID: m.id, Address: m.id, Build: m.build, Region: m.region, Capacity: m.capacity, Private: m.private, Logger: f.log,
+			ID: m.id, Address: address, Build: m.build, Region: m.region, Capacity: m.capacity, Private: m.private, Logger: f.log,
 		}))
 		agent, spec.Lobby = lobby, lobby
 	}

@@ -195,7 +195,8 @@ func (r *rollout) look(ctx context.Context) error {
 		return fmt.Errorf("players are being dropped: %d so far, and --max-dropped is %d", r.dropped, r.MaxDropped)
 	}
 	for _, s := range r.old {
-		if at, ordered := r.ordered[s.Id]; ordered && restarted(s, at) {
+		// With no address it is only an agent, restarted in the moment before its host removes the server.
+		if at, ordered := r.ordered[s.Id]; ordered && restarted(s, at) && s.Address != "" {
 			return fmt.Errorf("%q was drained and has come back on build %q; have its host start the new build", s.Id, s.Build)
 		}
 	}

@@ -216,6 +216,26 @@ func TestServerThatComesBackOnTheOldBuildStopsTheRollout(t *testing.T) {
 	})
 }
 
+func TestAgentThatIsRestartedWithNoAddressIsWaitedOut(t *testing.T) {
+	withFleet(t, func(_ *testing.T, f *fleet) {
+		f.start(machine{id: "fresh", build: "2", slots: 1})
+		f.start(machine{id: "old", build: "1", slots: 1, then: func() {
+			f.start(machine{id: "old", build: "1", slots: 1, unlisted: true})
+			if game.Sleep(f.town.Context(), 10*time.Second) { // Its pod is deleted.
+				must(f.Admin.DrainServer(f.town.Context(), &musterv1.DrainServerRequest{Server: "old"}))
+			}
+		}})
+		f.completes(rollout.Options{})
+	})
+}
+
+func TestOnDemandArenaNeedsNoSuccessor(t *testing.T) {
+	withFleet(t, func(_ *testing.T, f *fleet) {
+		f.start(machine{id: "old", build: "1", slots: 1, onDemand: true})
+		f.completes(rollout.Options{RoomWait: 10 * time.Second})
+	})
+}
+
 func TestRolloutYieldsToAnotherTarget(t *testing.T) {
 	withFleet(t, func(t *testing.T, f *fleet) {
 		f.start(machine{id: "old", build: "1"})

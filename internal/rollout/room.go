@@ -80,12 +80,15 @@ func players(s *server) int32 {
 func (r *room) take(s *server) {
 	region := r.region(s.Region)
 	region.seats, r.seats = region.seats-players(s), r.seats-players(s)
-	if s.Role == arena {
+	if needsSuccessor(s) {
 		region.slots -= s.Used
 	}
 }
 
-// lacks says why an open server cannot be drained yet, or is empty. Even an idle one needs a successor.
+// needsSuccessor is true of an arena, even an idle one, unless its host starts one for each match.
+func needsSuccessor(s *server) bool { return s.Role == arena && !s.OnDemand }
+
+// lacks says why an open server cannot be drained yet, or is empty.
 func (r *room) lacks(s *server) string {
 	if s.Role == hall { // Its players have been counted, and it goes last.
 		return ""
@@ -99,7 +102,7 @@ func (r *room) lacks(s *server) string {
 		return fmt.Sprintf("no public lobby of build %q is open in region %q", r.build, s.Region)
 	case players(s) > max(0, seats):
 		return fmt.Sprintf("%q has %d players, and build %q has seats for %d", s.Id, players(s), r.build, max(0, seats))
-	case s.Role != arena:
+	case !needsSuccessor(s):
 		return ""
 	case len(region.arenas) == 0:
 		return fmt.Sprintf("no arena of build %q is open in region %q", r.build, s.Region)

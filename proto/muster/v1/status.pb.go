@@ -768,8 +768,10 @@ type ServerStatus struct {
 	Modes      []string               `protobuf:"bytes,8,rep,name=modes,proto3" json:"modes,omitempty"`
 	Population int32                  `protobuf:"varint,9,opt,name=population,proto3" json:"population,omitempty"`
 	// Players in a lobby or hall, matches in an arena. Used counts reservations too.
-	Capacity      int32 `protobuf:"varint,10,opt,name=capacity,proto3" json:"capacity,omitempty"`
-	Used          int32 `protobuf:"varint,11,opt,name=used,proto3" json:"used,omitempty"`
+	Capacity int32 `protobuf:"varint,10,opt,name=capacity,proto3" json:"capacity,omitempty"`
+	Used     int32 `protobuf:"varint,11,opt,name=used,proto3" json:"used,omitempty"`
+	// An arena that gets a match only when an external allocator names it.
+	OnDemand      bool `protobuf:"varint,12,opt,name=on_demand,json=onDemand,proto3" json:"on_demand,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -879,6 +881,13 @@ func (x *ServerStatus) GetUsed() int32 {
 		return x.Used
 	}
 	return 0
+}
+
+func (x *ServerStatus) GetOnDemand() bool {
+	if x != nil {
+		return x.OnDemand
+	}
+	return false
 }
 
 // The servers that share a role, region, build and state.
@@ -1212,7 +1221,7 @@ const file_muster_v1_status_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x10.muster.v1.TallyR\x05value:\x028\x01\x1a:\n" +
 	"\fWaitingEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xbf\x02\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xdc\x02\n" +
 	"\fServerStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12)\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x15.muster.v1.ServerRoleR\x04role\x12,\n" +
@@ -1227,7 +1236,8 @@ const file_muster_v1_status_proto_rawDesc = "" +
 	"population\x12\x1a\n" +
 	"\bcapacity\x18\n" +
 	" \x01(\x05R\bcapacity\x12\x12\n" +
-	"\x04used\x18\v \x01(\x05R\x04used\"\xfe\x01\n" +
+	"\x04used\x18\v \x01(\x05R\x04used\x12\x1b\n" +
+	"\ton_demand\x18\f \x01(\bR\bonDemand\"\xfe\x01\n" +
 	"\vFleetStatus\x12)\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x15.muster.v1.ServerRoleR\x04role\x12\x16\n" +
 	"\x06region\x18\x02 \x01(\tR\x06region\x12\x14\n" +

@@ -201,6 +201,7 @@ func (m *ServerStatus) CloneVT() *ServerStatus {
 	r.Population = m.Population
 	r.Capacity = m.Capacity
 	r.Used = m.Used
+	r.OnDemand = m.OnDemand
 	if rhs := m.Modes; rhs != nil {
 		tmpContainer := make([]string, len(rhs))
 		copy(tmpContainer, rhs)
@@ -583,6 +584,9 @@ func (this *ServerStatus) EqualVT(that *ServerStatus) bool {
 		return false
 	}
 	if this.Used != that.Used {
+		return false
+	}
+	if this.OnDemand != that.OnDemand {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1249,6 +1253,16 @@ func (m *ServerStatus) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.OnDemand {
+		i--
+		if m.OnDemand {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x60
+	}
 	if m.Used != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Used))
 		i--
@@ -1798,6 +1812,9 @@ func (m *ServerStatus) SizeVT() (n int) {
 	}
 	if m.Used != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Used))
+	}
+	if m.OnDemand {
+		n += 2
 	}
 	n += len(m.unknownFields)
 	return n
@@ -3501,6 +3518,26 @@ func (m *ServerStatus) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 12:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field OnDemand", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.OnDemand = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
