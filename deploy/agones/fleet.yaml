@@ -1,4 +1,4 @@
-# Match servers, each with a transit-agent. Replace both images, the port and the NATS URL.
+# Match servers, each with a transit-agent. Replace both images, the port, the NATS URL and the region.
 # See docs/deploying.md.
 apiVersion: agones.dev/v1
 kind: Fleet
@@ -53,6 +53,8 @@ spec:
                 - transit-agent
                 - --nats=nats://nats:4222
                 - --nats-creds=/run/muster/agent.creds
+                # The region under which the allocator names this cluster. A server in any other is refused.
+                - --region=eu
                 - --on-demand
                 - --agones-sdk=http://localhost:9358
                 - --agones-health

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -63,7 +64,7 @@ type gameServer struct {
 	Status struct{ State string }
 }
 
-// New checks the options. Run does the work.
+// New checks the options. Beside does the work.
 func New(opts Options) (*Sidecar, error) {
 	if u, err := url.Parse(opts.URL); err != nil || u.Scheme != "http" || u.Host == "" {
 		return nil, fmt.Errorf("agones sdk: %q must look like http://localhost:9358", opts.URL)
@@ -78,9 +79,27 @@ func New(opts Options) (*Sidecar, error) {
 	}}, nil
 }
 
-// Run works until the context ends, and waits out an SDK server that does not answer.
-func (s *Sidecar) Run(ctx context.Context) {
+// Beside runs an agent, and works for as long as that takes, which includes its close. After a close it shuts
+// the GameServer down, or the kubelet would restart the agent and so undo the drain.
+func (s *Sidecar) Beside(ctx context.Context, agent func(context.Context) error) error {
 	defer s.client.CloseIdleConnections()
+	life, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var watching sync.WaitGroup
+	watching.Go(func() { s.watch(life) })
+	err := agent(ctx)
+	stop()
+	watching.Wait()
+	if err != nil {
+		return err
+	}
+	if err := s.call(context.WithoutCancel(ctx), "/shutdown", nil); err != nil {
+		s.opts.Logger.Warn("the server has closed, but Agones could not be told to shut it down", "error", err)
+	}
+	return nil
+}
+
+// watch works until the context ends, and waits out an SDK server that does not answer.
+func (s *Sidecar) watch(ctx context.Context) {
 	for failing := false; ; {
 		err := s.look(ctx)
 		if err != nil && !failing && ctx.Err() == nil {

@@ -1,6 +1,8 @@
 package agones
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -13,7 +15,8 @@ import (
 
 // pod stands in for the SDK server's REST API and for the agent. It is a transport, since sockets would stop the fake clock.
 type pod struct {
-	t *testing.T
+	t    *testing.T
+	exit chan error // ends the agent's Run
 
 	mu                  sync.Mutex
 	state, match        string
@@ -65,7 +68,7 @@ func (p *pod) after(d time.Duration, want string) {
 func inPod(t *testing.T, state string, health bool, test func(p *pod)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		p := &pod{t: t, state: state}
+		p := &pod{t: t, state: state, exit: make(chan error)}
 		read := func(flag *bool) func() bool {
 			return func() (value bool) { p.with(func() { value = *flag }); return value }
 		}
@@ -78,7 +81,8 @@ func inPod(t *testing.T, state string, health bool, test func(p *pod)) {
 			t.Fatal(err)
 		}
 		s.client.Transport = p
-		go s.Run(t.Context())
+		defer close(p.exit)
+		go func() { _ = s.Beside(t.Context(), func(context.Context) error { return <-p.exit }) }()
 		test(p)
 	})
 }
@@ -133,6 +137,16 @@ func TestReadyAndHealthAreCalledOnlyIfAskedForAndHealthy(t *testing.T) {
 					p.t.Errorf("asked %v: %d pings", asked, p.pings)
 				}
 			})
+		})
+	}
+}
+
+func TestAServerShutsDownWhenItsAgentHasClosedButNotWhenItFails(t *testing.T) {
+	for want, result := range map[string]error{"Shutdown": nil, "Allocated": errors.New("the registration was refused")} {
+		inPod(t, "Allocated", false, func(p *pod) {
+			p.after(time.Second, "Allocated")
+			p.exit <- result
+			p.after(time.Second, want)
 		})
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -190,11 +189,4 @@ func (c *transitAgentCmd) onAgones(a agent, log *slog.Logger) (agent, error) {
 	return agonesAgent{a, gameServer}, err
 }
 
-func (a agonesAgent) Run(ctx context.Context) error {
-	life, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var running sync.WaitGroup
-	defer running.Wait()
-	defer stop()
-	running.Go(func() { a.gameServer.Run(life) })
-	return a.agent.Run(ctx)
-}
+func (a agonesAgent) Run(ctx context.Context) error { return a.gameServer.Beside(ctx, a.agent.Run) }
