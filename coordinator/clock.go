@@ -12,8 +12,8 @@ const coast = 3 * time.Second
 var errOutage = errors.New("the coordinator cannot reach its store")
 
 // clock keeps cluster time, on which every deadline is set. It moves only while the store can be
-// written, so an outage is held against nobody. It is carried forward by monotonic clocks alone, so
-// it does not matter what time a machine thinks it is.
+// written, so an outage is held against nobody. It is carried forward by monotonic clocks, so
+// a machine that has the wrong time can move it by no more than coast, as it joins.
 type clock struct {
 	anchor atomic.Pointer[anchor]
 }

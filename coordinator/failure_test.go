@@ -89,6 +89,20 @@ func TestAnOutageIsHeldAgainstNobody(t *testing.T) {
 	})
 }
 
+func TestAWaitNeverFallsWhenEveryCoordinatorRestarts(t *testing.T) {
+	inWorld(t, coordinator.Options{}, func(t *testing.T, w world) {
+		w.lobby.must(duel("ana"))
+		time.Sleep(5500 * time.Millisecond)
+		before := w.lobby.is("ana", queued).Ticket.WaitSeconds
+		w.worker.Kill()
+		time.Sleep(time.Hour)
+		w.Coordinator(coordinator.Options{})
+		if after := w.lobby.must(look("ana")).Ticket.Ticket.WaitSeconds; after < before || after > before+4 {
+			t.Errorf("it had waited %v s, and then %v s", before, after)
+		}
+	})
+}
+
 func TestARunningMatchOutlivesItsSilentServerForAWhile(t *testing.T) {
 	inWorld(t, coordinator.Options{}, func(t *testing.T, w world) {
 		match, ana, ben := w.pair("ana", "ben")

@@ -124,17 +124,23 @@ func (m *membership) tryRenew(ctx context.Context, rules *rules, renewal shard.R
 		return err
 	}
 	local := time.Now()
-	now, _ := m.clock.read()
+	now, running := m.clock.read()
 	cluster, write := &storev1.Cluster{}, store.Write{Subject: store.ClusterSubject}
 	if len(found) == 0 {
-		cluster.Now = local.UnixMilli()
+		cluster.Now, cluster.Wall = local.UnixMilli(), local.UnixMilli()
 	} else if write.Base = found[0].Revision; cluster.UnmarshalVT(found[0].Data) != nil {
 		return fmt.Errorf("%w: its cluster record is damaged", store.ErrUnusable)
 	}
-	if stored := time.UnixMilli(cluster.Now); stored.After(now) {
+	stored := time.UnixMilli(cluster.Now)
+	if !running {
+		// Other clocks coasted on from this record, and time must not fall back behind what they said.
+		// A wrong wall clock can cost no more than that coasting.
+		stored = stored.Add(min(max(local.Sub(time.UnixMilli(cluster.Wall)), 0), coast))
+	}
+	if stored.After(now) {
 		now = stored
 	}
-	cluster.Now = now.UnixMilli()
+	cluster.Now, cluster.Wall = now.UnixMilli(), local.UnixMilli()
 	if !slices.ContainsFunc(cluster.Members, func(member *storev1.Member) bool { return member.Tallied == m.countsID }) {
 		cluster.Tallies = tally.Add(cluster.Tallies, m.counts)
 	}

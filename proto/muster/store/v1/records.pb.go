@@ -1608,10 +1608,12 @@ type Cluster struct {
 	Retention      int64 `protobuf:"varint,4,opt,name=retention,proto3" json:"retention,omitempty"`
 	RetentionUntil int64 `protobuf:"varint,5,opt,name=retention_until,json=retentionUntil,proto3" json:"retention_until,omitempty"`
 	// The build that moved players must land on, if an operator has set one.
-	TargetBuild   string      `protobuf:"bytes,6,opt,name=target_build,json=targetBuild,proto3" json:"target_build,omitempty"`
-	PausedModes   []string    `protobuf:"bytes,7,rep,name=paused_modes,json=pausedModes,proto3" json:"paused_modes,omitempty"`
-	Rollout       *v1.Rollout `protobuf:"bytes,8,opt,name=rollout,proto3" json:"rollout,omitempty"`
-	Tallies       *Tallies    `protobuf:"bytes,9,opt,name=tallies,proto3" json:"tallies,omitempty"`
+	TargetBuild string      `protobuf:"bytes,6,opt,name=target_build,json=targetBuild,proto3" json:"target_build,omitempty"`
+	PausedModes []string    `protobuf:"bytes,7,rep,name=paused_modes,json=pausedModes,proto3" json:"paused_modes,omitempty"`
+	Rollout     *v1.Rollout `protobuf:"bytes,8,opt,name=rollout,proto3" json:"rollout,omitempty"`
+	Tallies     *Tallies    `protobuf:"bytes,9,opt,name=tallies,proto3" json:"tallies,omitempty"`
+	// Its writer's wall clock, in Unix milliseconds.
+	Wall          int64 `protobuf:"varint,10,opt,name=wall,proto3" json:"wall,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1707,6 +1709,13 @@ func (x *Cluster) GetTallies() *Tallies {
 		return x.Tallies
 	}
 	return nil
+}
+
+func (x *Cluster) GetWall() int64 {
+	if x != nil {
+		return x.Wall
+	}
+	return 0
 }
 
 type Tallies struct {
@@ -2202,7 +2211,7 @@ const file_muster_store_v1_records_proto_rawDesc = "" +
 	"\x05lobby\x18\x01 \x01(\tR\x05lobby\x12\x16\n" +
 	"\x06ticket\x18\x02 \x01(\tR\x06ticket\x12\x18\n" +
 	"\aattempt\x18\x03 \x01(\rR\aattempt\x12\x18\n" +
-	"\aversion\x18\x04 \x01(\rR\aversion\"\xed\x02\n" +
+	"\aversion\x18\x04 \x01(\rR\aversion\"\x81\x03\n" +
 	"\aCluster\x12\x10\n" +
 	"\x03now\x18\x01 \x01(\x03R\x03now\x121\n" +
 	"\amembers\x18\x02 \x03(\v2\x17.muster.store.v1.MemberR\amembers\x12.\n" +
@@ -2212,7 +2221,9 @@ const file_muster_store_v1_records_proto_rawDesc = "" +
 	"\ftarget_build\x18\x06 \x01(\tR\vtargetBuild\x12!\n" +
 	"\fpaused_modes\x18\a \x03(\tR\vpausedModes\x12,\n" +
 	"\arollout\x18\b \x01(\v2\x12.muster.v1.RolloutR\arollout\x122\n" +
-	"\atallies\x18\t \x01(\v2\x18.muster.store.v1.TalliesR\atallies\"\xc9\x01\n" +
+	"\atallies\x18\t \x01(\v2\x18.muster.store.v1.TalliesR\atallies\x12\x12\n" +
+	"\x04wall\x18\n" +
+	" \x01(\x03R\x04wall\"\xc9\x01\n" +
 	"\aTallies\x129\n" +
 	"\x05modes\x18\x01 \x03(\v2#.muster.store.v1.Tallies.ModesEntryR\x05modes\x127\n" +
 	"\tmigration\x18\x02 \x01(\v2\x19.muster.v1.MigrationTallyR\tmigration\x1aJ\n" +

@@ -431,6 +431,7 @@ func (m *Cluster) CloneVT() *Cluster {
 	r.RetentionUntil = m.RetentionUntil
 	r.TargetBuild = m.TargetBuild
 	r.Tallies = m.Tallies.CloneVT()
+	r.Wall = m.Wall
 	if rhs := m.Members; rhs != nil {
 		tmpContainer := make([]*Member, len(rhs))
 		for k, v := range rhs {
@@ -1337,6 +1338,9 @@ func (this *Cluster) EqualVT(that *Cluster) bool {
 		return false
 	}
 	if !this.Tallies.EqualVT(that.Tallies) {
+		return false
+	}
+	if this.Wall != that.Wall {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -2880,6 +2884,11 @@ func (m *Cluster) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Wall != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Wall))
+		i--
+		dAtA[i] = 0x50
+	}
 	if m.Tallies != nil {
 		size, err := m.Tallies.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
@@ -3949,6 +3958,9 @@ func (m *Cluster) SizeVT() (n int) {
 	if m.Tallies != nil {
 		l = m.Tallies.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
+	if m.Wall != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Wall))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -7878,6 +7890,25 @@ func (m *Cluster) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 10:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Wall", wireType)
+			}
+			m.Wall = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Wall |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
