@@ -12,6 +12,7 @@ import (
 
 	"github.com/mustermm/muster/internal/faults/rig"
 	"github.com/mustermm/muster/internal/loadtest/audit"
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
 // shortKinds recover quickly enough for CI, and need no second build of everything.
@@ -74,6 +75,16 @@ func TestPromisesHoldThroughFaults(t *testing.T) {
 	}
 	if report.Tally.Arrived < report.Tally.Tickets/2 {
 		t.Errorf("only %d of %d tickets arrived, so the run proves little", report.Tally.Arrived, report.Tally.Tickets)
+	}
+	for what, n := range map[string]int{
+		"declined":       report.Findings.Reasons[musterv1.Reason_REASON_DECLINED.String()],
+		"stayed silent":  report.Findings.Reasons[musterv1.Reason_REASON_NOT_ACCEPTED.String()],
+		"left a match":   report.Tally.Leavers,
+		"was backfilled": report.Tally.Backfilled,
+	} {
+		if n == 0 {
+			t.Errorf("nobody %s, so the run proves nothing about that", what)
+		}
 	}
 }
 

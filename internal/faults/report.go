@@ -61,6 +61,7 @@ func (r *Report) String() string {
 	fmt.Fprintf(&text, "Tickets: %d arrived, %d cancelled, %d expired, %d failed; %d times queued again. Reasons: %v\n",
 		t.Arrived, t.Cancelled, t.Expired, t.Failed, t.Requeues, r.Findings.Reasons)
 	fmt.Fprintf(&text, "Matches: %d made, %d aborted, %d kept running to the end.\n", t.Matches, t.MatchesAborted, r.Marathons)
+	fmt.Fprintf(&text, "Backfill: %d players left a running match, and %d tickets were seated in one.\n", t.Leavers, t.Backfilled)
 	fmt.Fprintf(&text, "Audit: %d lost, %d matched twice, %d slots leaked. All breaches: %v\n",
 		breaches[audit.Lost], breaches[audit.DoubleMatched], breaches[audit.SlotLeaked], breaches)
 	fmt.Fprintf(&text, "History: %d calls of %d parties, %d with no answer; %d parties not linearizable.\n\n",

@@ -15,7 +15,7 @@ import (
 	"github.com/mustermm/muster/proto/muster/v1/musterv1connect"
 )
 
-// arena stands between a simulated arena and its sidecar, as lobby does. The game ends each match at once,
+// arena stands between a simulated arena and its sidecar, as lobby does. The game ends each match within seconds,
 // so this also keeps one from it, the marathon, which runs through every fault.
 type arena struct {
 	musterv1connect.TransitServiceClient
@@ -25,10 +25,16 @@ type arena struct {
 	mail mailbox
 
 	mu       sync.Mutex
-	heard    map[string]bool // every match
-	open     map[string]bool // those whose slot is not known to be free
+	heard    map[string]bool         // every match
+	open     map[string]bool         // those whose slot is not known to be free
+	casual   map[string]*casualMatch // those of them that have backfill
 	marathon string
 	running  bool // the marathon has started
+}
+
+type casualMatch struct {
+	names     map[string]string // the game's, by Muster's
+	assembled bool
 }
 
 func (a *arena) AdmitBatch(ctx context.Context, batch *musterv1.AdmitBatchRequest) (*musterv1.AdmitBatchResponse, error) {
@@ -41,13 +47,17 @@ func (a *arena) AdmitBatch(ctx context.Context, batch *musterv1.AdmitBatchReques
 	for i, req := range batch.Requests {
 		code := itemCode(resp.GetResults(), i, err)
 		// The sidecar repeats a try whose answer was lost. That try may have seated the player, and the match
-		// have been played, before the next is turned away.
-		if err == nil && strings.Contains(resp.Results[i].Error.GetMessage(), "the match is over") {
+		// have been played or the seat left and filled, before the next is turned away.
+		if err == nil && overtaken(resp.Results[i].Error.GetMessage()) {
 			code = connect.CodeUnknown.String()
 		}
 		a.load.recordAdmit(began, req, code)
 	}
 	return resp, err
+}
+
+func overtaken(denial string) bool {
+	return strings.Contains(denial, "the match is over") || strings.Contains(denial, "another has the seat")
 }
 
 func (a *arena) ReportPresence(ctx context.Context, req *musterv1.ReportPresenceRequest) (*musterv1.ReportPresenceResponse, error) {
@@ -72,8 +82,14 @@ func (a *arena) released(id, code string) {
 	if code == "" || code == connect.CodeNotFound.String() {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		delete(a.open, id)
+		a.forget(id)
 	}
+}
+
+// forget takes a match whose slot is free. The caller holds mu.
+func (a *arena) forget(id string) {
+	delete(a.open, id)
+	delete(a.casual, id)
 }
 
 func (a *arena) Poll(ctx context.Context, req *musterv1.PollRequest) (*musterv1.PollResponse, error) {
@@ -87,7 +103,7 @@ func (a *arena) Poll(ctx context.Context, req *musterv1.PollRequest) (*musterv1.
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	// The game's players leave within a second of coming, so there is no roster worth sending.
+	// The game's matches last under two seconds, so there is no roster worth sending.
 	if reply.Resumed {
 		for id := range a.open {
 			a.load.errand(func(ctx context.Context) { a.askAfter(ctx, id) })
@@ -109,17 +125,17 @@ func (a *arena) askAfter(ctx context.Context, id string) {
 func (a *arena) withhold(event *musterv1.Event) bool {
 	switch kind := event.Kind.(type) {
 	case *musterv1.Event_Match:
-		id := kind.Match.Id
-		if a.heard[id] {
-			return true
-		}
-		a.heard[id], a.open[id] = true, true
-		for _, seat := range kind.Match.Seats {
-			_, member := run.ParsePlayer(seat.Player.Id)
-			seat.Player.Id = run.Player(run.ParseTicket(seat.TicketId), member)
-		}
+		return !a.rostered(kind.Match)
 	case *musterv1.Event_Assembled:
 		id := kind.Assembled.MatchId
+		if m := a.casual[id]; m != nil {
+			for i, player := range kind.Assembled.Missing {
+				kind.Assembled.Missing[i] = m.names[player]
+			}
+			again := m.assembled // The game would play it twice.
+			m.assembled = true
+			return again
+		}
 		if a.marathon == "" && len(kind.Assembled.Missing) == 0 {
 			a.marathon = id
 			a.load.errand(func(ctx context.Context) { a.startMarathon(ctx, id) })
@@ -127,10 +143,32 @@ func (a *arena) withhold(event *musterv1.Event) bool {
 		return id == a.marathon
 	case *musterv1.Event_MatchOver:
 		if !kind.MatchOver.SlotHeld {
-			delete(a.open, kind.MatchOver.MatchId)
+			a.forget(kind.MatchOver.MatchId)
 		}
 	}
 	return false
+}
+
+// rostered follows a roster, and reports whether it is the match's first. The game gets no other, so it draws
+// its leavers from players who have arrived.
+func (a *arena) rostered(roster *musterv1.Match) (first bool) {
+	id, names := roster.Id, map[string]string{}
+	for _, seat := range roster.Seats {
+		_, member := run.ParsePlayer(seat.Player.Id)
+		name := run.Player(run.ParseTicket(seat.TicketId), member)
+		names[seat.Player.Id], seat.Player.Id = name, name
+	}
+	if first = !a.heard[id]; first {
+		a.heard[id], a.open[id] = true, true
+		if roster.Mode == casual {
+			a.casual[id] = &casualMatch{names: names}
+		}
+	}
+	// Told under mu, the audit cannot hear of a fill after the match's end, and take it for a new match.
+	if a.casual[id] != nil {
+		a.load.audit.Rostered(a.name, roster)
+	}
+	return first
 }
 
 func (a *arena) startMarathon(ctx context.Context, id string) {

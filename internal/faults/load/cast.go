@@ -14,11 +14,21 @@ const run audit.Run = "f"
 // named after it. Muster sees a party that returns under the names that it had on its first ticket.
 type cast struct {
 	mu      sync.RWMutex
-	tickets []history.Ticket // by number, less one
+	tickets []part // by number, less one
+}
+
+// part is one turn of a party.
+type part struct {
+	history.Ticket
+	// A casual party plays no other mode, since late news that it had left that match would free its seat in this one.
+	casual bool
+	lobby  *lobby
+	// left has the matches that the party left on earlier turns.
+	left []string
 }
 
 // add numbers a ticket. A party that is new takes that number too.
-func (c *cast) add(t history.Ticket) (number uint64) {
+func (c *cast) add(t part) (number uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if number = uint64(len(c.tickets) + 1); t.Party == 0 {
@@ -28,7 +38,9 @@ func (c *cast) add(t history.Ticket) (number uint64) {
 	return number
 }
 
-func (c *cast) ticket(number uint64) history.Ticket {
+func (c *cast) ticket(number uint64) history.Ticket { return c.part(number).Ticket }
+
+func (c *cast) part(number uint64) part {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return c.tickets[number-1]

@@ -21,6 +21,10 @@ const (
 	// The ratings cover every band, so that tickets wait in every shard.
 	lowestRating, ratingSpread = 900, 1200
 	duosShare                  = 0.3
+	casualShare                = 0.25
+
+	// casual is the mode with a ready check and backfill.
+	casual = "casual"
 
 	// returnShare of the parties queue again in the next lobby, as soon as their ticket has ended.
 	returnShare = 0.15
@@ -29,24 +33,26 @@ const (
 	twinTurn  = history.MaxTurns - 1
 )
 
-var misbehaviour = game.Faults{Cancels: 0.04, FailedTeleports: 0.02, NoShows: 0.004}
+var misbehaviour = game.Faults{Cancels: 0.04, FailedTeleports: 0.02, NoShows: 0.004, Declines: 0.03, Silent: 0.01, Leavers: 0.15}
 
 // teamSizes has the modes of Config, each of two teams.
-var teamSizes = map[string]uint8{"duel": 1, "duos": 2}
+var teamSizes = map[string]uint8{"duel": 1, "duos": 2, casual: 2}
+
+var casualRules = audit.Rules{Mode: casual, ReadyCheck: true, Seats: map[string]int{"1": int(teamSizes[casual]), "2": int(teamSizes[casual])}}
 
 // returners are the parties that are on their way to another lobby.
 type returners struct {
 	mu sync.Mutex
-	to map[*lobby][]history.Ticket
+	to map[*lobby][]part
 }
 
-func (r *returners) add(to *lobby, party history.Ticket) {
+func (r *returners) add(to *lobby, party part) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.to[to] = append(r.to[to], party)
 }
 
-func (r *returners) take(to *lobby) []history.Ticket {
+func (r *returners) take(to *lobby) []part {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	parties := r.to[to]
@@ -74,22 +80,29 @@ func (l *Load) deal(ctx context.Context) {
 		var tickets []game.Ticket
 		for owed += l.opts.Rate * dealEvery.Seconds(); owed >= 1 || len(returning) > 0; owed-- {
 			mode := "duel"
-			if random.Float64() < duosShare {
+			if draw := random.Float64(); draw < duosShare {
 				mode = "duos"
+			} else if draw < duosShare+casualShare && len(returning) == 0 {
+				mode = casual
 			}
-			party := history.Ticket{Size: uint8(1 + random.IntN(int(teamSizes[mode])))}
+			party := newParty(uint8(1 + random.IntN(int(teamSizes[mode]))))
 			if len(returning) > 0 {
-				if party, returning = returning[0], returning[1:]; party.Size > 1 {
+				if party, returning = returning[0], returning[1:]; party.casual {
+					mode = casual
+				} else if party.Size > 1 {
 					mode = "duos"
 				}
 			}
-			tickets = append(tickets, l.ticket(party, mode, lowestRating+ratingSpread*random.Float64()))
+			tickets = append(tickets, l.ticket(lobby, party, mode, lowestRating+ratingSpread*random.Float64()))
 		}
 		lobby.enqueue(tickets)
 	}
 }
 
-func (l *Load) ticket(party history.Ticket, mode string, rating float64) game.Ticket {
+func newParty(size uint8) part { return part{Ticket: history.Ticket{Size: size}} }
+
+func (l *Load) ticket(in *lobby, party part, mode string, rating float64) game.Ticket {
+	party.lobby, party.casual = in, mode == casual
 	number := l.cast.add(party)
 	players := make([]*musterv1.Player, party.Size)
 	for i := range players {
@@ -115,10 +128,26 @@ func (l *Load) acknowledged(in *lobby, number uint64, req *musterv1.EnqueueReque
 	}
 }
 
-func (l *Load) ended(in *lobby, number uint64) {
+func (l *Load) ended(number uint64, end *musterv1.Ticket) {
 	l.probes.report(number, false)
-	party := l.cast.ticket(number)
-	if to, fate := l.next(in, number); fate >= twinShare && fate < twinShare+returnShare && party.Turn+1 < twinTurn {
+	switch party := l.cast.part(number); {
+	case end.Reason == musterv1.Reason_REASON_DECLINED, end.Reason == musterv1.Reason_REASON_NOT_ACCEPTED:
+		l.comeBack(number, party, 1) // It meets its cooldown.
+	case !party.casual, end.State == musterv1.TicketState_TICKET_STATE_CANCELLED: // Any other may be playing.
+		l.comeBack(number, party, returnShare)
+	}
+}
+
+// left takes a party that has left a running match.
+func (l *Load) left(matchID string, number uint64) {
+	party := l.cast.part(number)
+	party.left = append(slices.Clip(party.left), matchID)
+	l.comeBack(number, party, 1)
+}
+
+// comeBack sends this share of the parties that have a turn left to their next lobby.
+func (l *Load) comeBack(number uint64, party part, share float64) {
+	if to, fate := l.next(party.lobby, number); to != nil && fate >= twinShare && fate < twinShare+share && party.Turn+1 < twinTurn {
 		party.Turn++
 		l.returners.add(to, party)
 	}

@@ -70,10 +70,14 @@ type Load struct {
 func Start(ctx context.Context, opts Options, fail context.CancelCauseFunc) *Load {
 	l := &Load{
 		opts: opts, audit: audit.New(run, audit.Hooks{}), history: history.New(),
-		returners: returners{to: map[*lobby][]history.Ticket{}},
+		returners: returners{to: map[*lobby][]part{}},
 		probes:    probes{waiting: map[uint64]chan<- bool{}, matched: map[string][]span{}},
 	}
-	l.world = game.NewWorld(ctx, game.Settings{Run: run, Audit: l.audit, Batch: batchSize, Seed: opts.Seed, Faults: misbehaviour})
+	l.audit.Expect(casualRules)
+	l.world = game.NewWorld(ctx, game.Settings{
+		Run: run, Audit: l.audit, Batch: batchSize, Seed: opts.Seed, Faults: misbehaviour,
+		Backfill: true, BackfillMode: casual, Left: l.left,
+	})
 	context.AfterFunc(l.world.Context(), func() {
 		if err := context.Cause(l.world.Context()); !errors.Is(err, context.Canceled) {
 			fail(err)
@@ -111,6 +115,7 @@ func (l *Load) newArena(p *rig.Process) *arena {
 	a := &arena{
 		TransitServiceClient: musterv1connect.NewTransitServiceClient(l.opts.Rig.HTTP, p.URL(), outlivingTheSidecar),
 		load:                 l, name: p.Name, heard: map[string]bool{}, open: map[string]bool{},
+		casual: map[string]*casualMatch{},
 	}
 	a.game = l.world.AddArena(p.Name, Slots, a)
 	return a

@@ -234,7 +234,7 @@ func (l *lobby) note(event *musterv1.Event) {
 		if number := run.ParseTicket(kind.Ticket.Id); l.held[number] != nil && audit.Final(kind.Ticket.State) {
 			delete(l.held, number)
 			l.load.history.Heard(l.load.cast.ticket(number), endings[kind.Ticket.State])
-			l.load.ended(l, number)
+			l.load.ended(number, kind.Ticket)
 		}
 	}
 }
@@ -244,6 +244,9 @@ func (l *lobby) ordered(order *musterv1.Teleport, player string) {
 	t := l.held[number]
 	if t == nil {
 		return
+	}
+	if slices.Contains(l.load.cast.part(number).left, order.MatchId) {
+		l.load.audit.OrderedBack(order.MatchId, player)
 	}
 	// A restarted sidecar cannot know what its last run ordered. The same trip under a new id is not a second one.
 	m := &t.members[index]

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mustermm/muster/internal/faults/history"
 	"github.com/mustermm/muster/internal/faults/rig"
 	"github.com/mustermm/muster/internal/loadtest/game"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
@@ -45,7 +44,7 @@ func (l *Load) probe(ctx context.Context, shard *musterv1.ShardStatus) {
 		pair := make([]game.Ticket, 2)
 		p.mu.Lock()
 		for i := range pair {
-			pair[i] = l.ticket(history.Ticket{Size: teamSizes[shard.Mode]}, shard.Mode, float64(shard.From+shard.To)/2)
+			pair[i] = l.ticket(l.probeLobby, newParty(teamSizes[shard.Mode]), shard.Mode, float64(shard.From+shard.To)/2)
 			p.waiting[pair[i].Number] = outcome
 		}
 		p.mu.Unlock()
@@ -80,11 +79,16 @@ func (l *Load) AwaitMatches(ctx context.Context) error {
 }
 
 // LongestStall is the longest that any shard went without a match, from the given time until its latest.
+// It leaves out the casual shards, where a silent player holds a probe up with no fault at all.
 func (l *Load) LongestStall(since time.Time) (longest time.Duration) {
 	p := &l.probes
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, spans := range p.matched {
+	for _, shard := range l.opts.Shards {
+		if shard.Mode == casual {
+			continue
+		}
+		spans := p.matched[shard.Name]
 		first, _ := slices.BinarySearchFunc(spans, since, func(s span, t time.Time) int { return s.ordered.Compare(t) })
 		last := since
 		for _, s := range spans[first:] {

@@ -63,6 +63,8 @@ type Hooks struct {
 
 // Rules is what a run's configuration adds to the promises.
 type Rules struct {
+	// Mode is the one that ReadyCheck and Seats hold for. Empty means every mode.
+	Mode       string
 	ReadyCheck bool
 	// Seats is each team's size, by name, in a mode with backfill. Its arenas must report every leaver to Left.
 	Seats map[string]int

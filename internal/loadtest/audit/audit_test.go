@@ -233,7 +233,10 @@ func TestReadyChecksBackfillAndReturnsAreJudged(t *testing.T) {
 		"another match accepted":   {audit.NotAccepted, all(accept("m0"), trip("o1", "m1", 0))},
 		"a seat is counted twice":  {audit.TeamOverfilled, all(playing, join("other"))},
 		"a leaver is sent back":    {audit.SentBack, all(playing, leave, again("m1"))},
-		"a second ticket":          {audit.TwoTickets, all(func(a *audit.Audit) { a.EnqueuedAgain(1, true) }, playing)},
+		"sent back under a new id": {audit.SentBack, all(playing, leave, func(a *audit.Audit) { a.OrderedBack("m1", "other") })},
+		"only another mode asks": {"", all(func(a *audit.Audit) { a.Expect(audit.Rules{Mode: "other", ReadyCheck: true}) },
+			roster("m1"), order("o1", "m1"), admit("m1"), hear(arrived, 0, 0))},
+		"a second ticket": {audit.TwoTickets, all(func(a *audit.Audit) { a.EnqueuedAgain(1, true) }, playing)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a := start()

@@ -41,6 +41,17 @@ func (a *Audit) Joined(matchID, team, player string) {
 	})
 }
 
+// OrderedBack notes an order to a match that the player had left under another id, which Ordered cannot know.
+func (a *Audit) OrderedBack(matchID, player string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.orderedBack(matchID, player)
+}
+
+func (a *Audit) orderedBack(matchID, player string) {
+	a.breach(SentBack, "%s was ordered back to match %s", player, matchID)
+}
+
 // Left notes that an arena is about to report that a player has left a running match.
 func (a *Audit) Left(matchID, player string) {
 	a.withMatch(matchID, func(m *match, _ *arena) {

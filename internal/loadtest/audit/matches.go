@@ -41,10 +41,11 @@ func (a *Audit) Rostered(address string, roster *musterv1.Match) {
 		}
 		return
 	}
-	if a.rules.ReadyCheck {
+	ruled := a.rules.Mode == "" || a.rules.Mode == roster.Mode
+	if ruled && a.rules.ReadyCheck {
 		a.checkAccepted(roster)
 	}
-	if a.rules.Seats != nil {
+	if ruled && a.rules.Seats != nil {
 		m.crew = newCrew()
 	}
 	m.open = true

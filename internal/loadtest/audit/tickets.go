@@ -194,7 +194,7 @@ func (a *Audit) Ordered(lobby string, order *musterv1.Teleport, now time.Time) {
 		number, member := a.ticketOf(traveller.Id)
 		t := a.tickets[number]
 		if m.crew.hasLeft(traveller.Id) {
-			a.breach(SentBack, "%s was ordered back to match %s", traveller.Id, m.id)
+			a.orderedBack(m.id, traveller.Id)
 		}
 		switch state := a.finalState(number); {
 		case state == cancelled, t != nil && t.cancelled:

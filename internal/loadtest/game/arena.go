@@ -38,6 +38,7 @@ type trip struct {
 	arena *Arena
 	req   musterv1.AdmitRequest
 	late  bool
+	stays bool // for the match, since it has backfill
 }
 
 // travel brings each arena its players together.
@@ -124,7 +125,7 @@ func (a *Arena) admitted(t *trip, resp *musterv1.AdmitResponse, err error) {
 		a.world.Audit.Presented(t.req.PlayerId, resp.GetMatchId())
 	}
 	switch {
-	case err == nil && a.world.Backfill:
+	case err == nil && t.stays:
 		a.world.Audit.Joined(resp.MatchId, resp.Team, t.req.PlayerId)
 	case err == nil:
 		a.leavers.add(t.req.PlayerId)
@@ -139,7 +140,7 @@ func (a *Arena) handle(reply *musterv1.PollResponse) {
 		switch kind := event.Kind.(type) {
 		case *musterv1.Event_Match:
 			a.world.Audit.Rostered(a.address, kind.Match)
-			if a.world.Backfill {
+			if a.world.fills(kind.Match.Mode) {
 				a.remember(kind.Match)
 			}
 		case *musterv1.Event_Assembled:
@@ -158,7 +159,7 @@ func (a *Arena) started(match *musterv1.Assembled, _ struct{}, err error) {
 		if !overtaken(err) {
 			a.world.check(a.address, "StartMatch", err)
 		}
-	case a.world.Backfill:
+	case a.remembers(match.MatchId):
 		a.world.errand(func() { a.playOpen(match) })
 	case len(match.Missing) == 0:
 		a.end(match.MatchId)

@@ -24,6 +24,13 @@ func (a *Arena) remember(roster *musterv1.Match) {
 	}
 }
 
+func (a *Arena) remembers(id string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	_, known := a.rosters[id]
+	return known
+}
+
 // playOpen runs a match that has started: some parties leave it, and their seats are offered.
 func (a *Arena) playOpen(match *musterv1.Assembled) {
 	w, id := a.world, match.MatchId
@@ -39,7 +46,11 @@ func (a *Arena) playOpen(match *musterv1.Assembled) {
 	}
 	a.leavers.flush()
 	for _, party := range leaving {
-		w.leavers.add(party)
+		if w.Left != nil {
+			w.Left(id, party.ticket)
+		} else {
+			w.leavers.add(party)
+		}
 	}
 
 	for _, stage := range []struct {

@@ -234,6 +234,7 @@ func (l *Lobby) obey(order *musterv1.Teleport, trips []*trip) []*trip {
 		m := &p.members[index]
 		m.order, p.ordered = order.OrderId, true
 		t := &trip{arena: arena, req: musterv1.AdmitRequest{PlayerId: traveller.Id, AccessCode: traveller.AccessCode}}
+		t.stays = l.world.fills(p.req.Mode)
 		switch {
 		case arena == nil || m.gone:
 			l.failTeleport(order, number, traveller.Id, musterv1.TeleportResult_TELEPORT_RESULT_NOT_FOUND)

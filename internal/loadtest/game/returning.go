@@ -72,7 +72,7 @@ func (l *Lobby) recast(number uint64, p *party) bool {
 func (l *Lobby) retire(number uint64, p *party, end *musterv1.Ticket) {
 	w := l.world
 	cooling := end.Reason == musterv1.Reason_REASON_DECLINED || end.Reason == musterv1.Reason_REASON_NOT_ACCEPTED
-	playing := w.Backfill && end.State != musterv1.TicketState_TICKET_STATE_CANCELLED
+	playing := w.fills(p.req.Mode) && end.State != musterv1.TicketState_TICKET_STATE_CANCELLED
 	if w.Returning > 0 && !cooling && !playing {
 		w.finished.add(veteran{number, p.req.Players})
 	}
