@@ -25,6 +25,12 @@ const (
 	errOverlappingFilters jetstream.ErrorCode = 10100
 )
 
+const lostDeliveryPause = 2 * time.Second
+
+// errLostDelivery ends a Consume so that the next resets the consumer. A message that was sent into a
+// dead link would otherwise be invisible for a whole ack wait.
+var errLostDelivery = errors.New("a delivery may have been lost")
+
 // Queue is the work queues: one stream, with a consumer for each shard.
 type Queue struct {
 	js     jetstream.JetStream
@@ -106,24 +112,35 @@ func (q *Queue) Consume(ctx context.Context, in Intake) error {
 		return err
 	}
 	failed := make(chan error, 1)
+	fail := func(err error) {
+		select {
+		case failed <- err:
+		default:
+		}
+	}
+	var delivered uint64
 	consuming, err := consumer.Consume(func(msg jetstream.Msg) {
+		if meta, err := msg.Metadata(); err == nil {
+			if meta.Sequence.Consumer > delivered+1 {
+				fail(errLostDelivery)
+			}
+			if delivered = meta.Sequence.Consumer; meta.NumDelivered > 1 && in.Redelivered != nil {
+				in.Redelivered.Add(1)
+			}
+		}
 		ticket := new(storev1.Queued)
 		if ticket.UnmarshalVT(msg.Data()) != nil || ticket.Ticket == "" {
 			q.Retire(Receipt(msg.Reply()))
 			return
-		}
-		if meta, err := msg.Metadata(); err == nil && meta.NumDelivered > 1 && in.Redelivered != nil {
-			in.Redelivered.Add(1)
 		}
 		in.Deliver(ticket, Receipt(msg.Reply()))
 	}, jetstream.PullMaxMessages(2000), jetstream.PullExpiry(10*time.Second), jetstream.PullHeartbeat(2*time.Second),
 		jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) {
 			// The client rides out a change of leader by itself, but not a consumer that is gone.
 			if errors.Is(err, jetstream.ErrConsumerDeleted) || errors.Is(err, nats.ErrNoResponders) {
-				select {
-				case failed <- err:
-				default:
-				}
+				fail(err)
+			} else if errors.Is(err, jetstream.ErrNoHeartbeat) {
+				fail(errLostDelivery)
 			}
 		}))
 	if err != nil {
@@ -135,6 +152,13 @@ func (q *Queue) Consume(ctx context.Context, in Intake) error {
 	}()
 	select {
 	case err := <-failed:
+		if errors.Is(err, errLostDelivery) {
+			// It also looks like this while a shard changes hands, and two holders must not keep resetting each other.
+			select {
+			case <-time.After(lostDeliveryPause):
+			case <-ctx.Done():
+			}
+		}
 		return err
 	case <-consuming.Closed():
 		return errors.New("the consumer stopped")

@@ -3,6 +3,7 @@ package store_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -138,6 +139,34 @@ func TestQueue(t *testing.T) {
 			q.Retire(expect(t, deliveries, "a"))
 			expect(t, deliveries, "b")
 			expect(t, deliveries, "b")
+		},
+		"a delivery that went astray comes again without waiting out the ack wait": func(t *testing.T, nats *natstest.NATS) {
+			q, whole := open(t, nats).Queue, shard.Split("astray", "eu.*", nil)[0]
+			post(t, q, "astray", 15, "first")
+			deliveries, _ := consume(t, q, whole, time.Hour)
+			expect(t, deliveries, "first")
+			// A rival's pull stands in for a dead link: it takes one delivery and says nothing.
+			js, _ := jetstream.New(nats.Connect(t))
+			consumer, err := js.Consumer(t.Context(), "MUSTER_QUEUE", whole.Name())
+			if err != nil {
+				t.Fatal(err)
+			}
+			rival, err := consumer.Fetch(1)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for n, taken := 0, false; !taken; n++ {
+				post(t, q, "astray", 15, fmt.Sprint(n))
+				select {
+				case <-rival.Messages():
+					taken = true
+					post(t, q, "astray", 15, "last")
+					for expect(t, deliveries, "last"); (<-deliveries).ticket != fmt.Sprint(n); {
+						continue
+					}
+				case <-deliveries:
+				}
+			}
 		},
 		"a new holder gets the waiting tickets at once, also from a band that was split": func(t *testing.T, nats *natstest.NATS) {
 			q := open(t, nats).Queue
