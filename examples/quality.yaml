@@ -23,10 +23,10 @@ modes:
     teams: {count: 2, size: 3}
     spread: {start: 200, step: 100, every: 10s, cap: 800}
     ping: *ping
-    target_wait: 5.21s
+    target_wait: 5.17s
 
   royale:
     teams: {count: 25, size: 4}
     spread: {start: 600, step: 200, every: 10s, cap: 2000}
     ping: *ping
-    target_wait: 3.22s
+    target_wait: 3.19s

@@ -35,12 +35,17 @@ type patience struct {
 }
 
 func newPatience(m *Mode) patience {
-	return patience{
+	p := patience{
 		steering: newSteering(m.TargetWait), mode: m, horizon: max(5*m.TargetWait, 10*time.Second),
 		longestHold: m.TargetWait * time.Duration(12+m.maxPlayers/4),
 		growth:      min(0.6, 0.08+float64(m.maxPlayers)/200),
 		localShare:  max(0.22, 0.5-float64(m.maxPlayers)/350),
 	}
+	// A pair is made by one arrival, so it gains least from waiting and most from knowing the local rate well.
+	if m.maxPlayers == 2 {
+		p.growth, p.localShare, p.horizon = 0.05, 0.57, max(12*m.TargetWait, p.horizon)
+	}
+	return p
 }
 
 // observe follows the usual w/r, given the traffic of an arrival's lane. It lags by some minutes, so that

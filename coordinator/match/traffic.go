@@ -7,7 +7,7 @@ import (
 )
 
 // sampleSize is how many recent arrivals describe a lane's ratings.
-const sampleSize = 512
+const sampleSize = 2048
 
 // traffic estimates how many players arrive in a lane, and with what ratings. It assumes no rating
 // scale and no distribution.
@@ -80,7 +80,7 @@ func (tr *traffic) refresh() {
 func (tr *traffic) sparseness(rating float64) float64 {
 	n := len(tr.sorted)
 	from, to := tr.span(rating, rating)
-	margin := 1 + n/32
+	margin := 1 + n/20
 	from, to = max(0, from-margin), min(n, to+margin)
 	return (max(rating, tr.sorted[to-1]) - min(rating, tr.sorted[from])) * float64(n+1) / float64(max(1, to-from-1))
 }
