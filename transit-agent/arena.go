@@ -22,6 +22,9 @@ type arena struct {
 	finished  recent
 	announced uint64    // how many matches the game has been told of
 	missedAt  time.Time // when a match was last found without a hint
+	// placer last hinted at a match here. Most likely it placed the next one too, and two coordinators
+	// that write one match or server get in each other's way.
+	placer string
 }
 
 // match returns the match with this id. One that is new must be asked about or reconciled at once.
@@ -38,6 +41,7 @@ func (a *arena) match(id string) *match {
 
 func (a *arena) Hint(hint *wirev1.Hint) {
 	for _, id := range hint.MatchIds {
+		a.placer = hint.Coordinator
 		if m := a.match(id); !m.forgotten && m.watch.Hinted(hint.Coordinator) {
 			m.look(agent.Hinted, nil)
 		}
@@ -57,7 +61,7 @@ func (a *arena) Server(server *wirev1.ServerView, coordinator string) {
 		if a.matches[id] == nil && !a.finished.has(id) {
 			a.missedAt = a.Now
 			m := a.match(id)
-			m.watch.Coordinator = coordinator
+			m.watch.Coordinator = cmp.Or(a.placer, coordinator)
 			m.look(agent.Fresh, nil)
 		}
 	}

@@ -36,7 +36,7 @@ func noMatches[Request any](Request) error {
 }
 
 func (a *arena) admit(req *musterv1.AdmitRequest, reply *agent.Reply[*musterv1.AdmitResponse]) {
-	player, coordinator := req.PlayerId, ""
+	player, coordinator := req.PlayerId, a.placer
 	// The client chose this id, so it only picks a coordinator and a moment.
 	if id, _ := wire.SplitAccessCode(req.AccessCode); a.matches[id] != nil {
 		m := a.matches[id]
@@ -45,7 +45,7 @@ func (a *arena) admit(req *musterv1.AdmitRequest, reply *agent.Reply[*musterv1.A
 			m.onVacated = append(m.onVacated, func() { a.admit(again, reply) })
 			return
 		}
-		coordinator = m.watch.Coordinator
+		coordinator = cmp.Or(m.watch.Coordinator, coordinator)
 	}
 	a.AskAdmit(req, reply, coordinator, func(answer link.Answer) {
 		admitted := answer.Result.Admission.Response

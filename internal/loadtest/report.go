@@ -43,6 +43,7 @@ type Report struct {
 	WritesPerTicket     float64 `json:"writesPerTicket,omitempty"`
 	Commits             uint64  `json:"commits,omitempty"`
 	Conflicts           uint64  `json:"conflicts,omitempty"`
+	BusiestCoordinator  float64 `json:"busiestCoordinator,omitempty"`
 	HintsDropped        int64   `json:"hintsDropped,omitempty"`
 	PeakHeapBytes       uint64  `json:"peakHeapBytes"`
 	PeakStoreBytes      uint64  `json:"peakStoreBytes"`
@@ -146,6 +147,9 @@ func (r *Report) Print(out io.Writer) error {
 	}
 	if r.WritesPerTicket > 0 {
 		row("JetStream writes", "%.2f a ticket; %d commits, %d conflicts", r.WritesPerTicket, r.Commits, r.Conflicts)
+	}
+	if r.BusiestCoordinator > 0 {
+		row("Coordinators", "the busiest wrote %.2f times the mean", r.BusiestCoordinator)
 	}
 	if r.HintsDropped > 0 {
 		row("Hints dropped", "%d", r.HintsDropped)

@@ -243,6 +243,15 @@ func (r *rig) newTransit(spec *game.VenueSpec) (service, error) {
 	return abrupt{agent}, nil
 }
 
+// busiest is the most records that one coordinator has written, as a multiple of the mean.
+func (r *rig) busiest() float64 {
+	var most uint64
+	for _, c := range r.coordinators {
+		most = max(most, c.Stats().Writes)
+	}
+	return float64(most) * float64(len(r.coordinators)) / float64(r.stats().Writes)
+}
+
 // stats adds up the counters of this process's coordinators. They go in the report, never in the audit.
 func (r *rig) stats() (sum coordinator.Stats) {
 	for _, c := range r.coordinators {

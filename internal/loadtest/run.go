@@ -149,6 +149,9 @@ func measure(offering context.Context, r *rig, d *driver, report *Report) error 
 		if now := r.stats(); r.cluster != nil {
 			report.WritesPerTicket = float64(now.Writes-stats.Writes+now.QueueWrites-stats.QueueWrites) / arrived
 			report.Commits, report.Conflicts = now.Commits-stats.Commits, now.Conflicts-stats.Conflicts
+			if len(r.coordinators) > 1 {
+				report.BusiestCoordinator = r.busiest()
+			}
 		}
 	}
 	if r.opts.MemProfile != nil {
