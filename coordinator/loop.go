@@ -85,7 +85,6 @@ func (l *loop) run(ctx context.Context) {
 		if running {
 			l.makeOffers(now)
 		}
-		began, commits := time.Now(), l.committer.Counters.Commits.Load()
 		// A round that has begun is finished, so that a clean stop leaves no outcome unknown.
 		if err := l.round(context.WithoutCancel(ctx)); err != nil {
 			if time.Since(l.warned) > 10*time.Second {
@@ -95,8 +94,6 @@ func (l *loop) run(ctx context.Context) {
 			sleep(ctx, outagePause)
 		} else if !running && !l.inbox.idle() {
 			sleep(ctx, outagePause) // the jobs that must succeed are back already
-		} else if rest := l.commitGap() - time.Since(began); rest > 0 && !l.flying && l.committer.Counters.Commits.Load() > commits {
-			sleep(ctx, rest)
 		}
 		if pause := l.pause(); pause > 0 {
 			timer.Reset(pause)
@@ -109,12 +106,6 @@ func (l *loop) run(ctx context.Context) {
 	}
 	_ = l.committer.Land(context.WithoutCancel(ctx)) // its callers hear of a failure
 	l.turnAway()
-}
-
-// commitGap is the least time between two batches that are not full. They all go to one stream, and
-// without it each added coordinator would make them smaller and dearer.
-func (l *loop) commitGap() time.Duration {
-	return time.Duration(min(len(l.cluster.Members)-1, 10)) * time.Millisecond
 }
 
 // round commits the jobs that are waiting, together with the matches that are possible after them.
