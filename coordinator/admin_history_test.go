@@ -111,10 +111,11 @@ func TestTheHistoryHasWhatWentWrong(t *testing.T) {
 		match, ana, _ := w.pair("ana", "ben")
 		w.arena.must(admit(ana))
 		time.Sleep(50 * time.Second)
+		// Too late, as his lobby has yet to queue him again, so the ticket ends with the reason of its trip.
 		w.lobby.must(cancel("ben"))
 		w.arena.must(&wirev1.Op{Kind: &wirev1.Op_AbortMatch{AbortMatch: &musterv1.AbortMatchRequest{MatchId: match}}})
 		wantStory(t, wholeHistory(t, w.worker.Admin())[4:], "PLAYER_MISSED ben REASON_NO_SHOW, TICKET_RETURNED ben REASON_NO_SHOW, "+
-			"TICKET_ENDED ben REASON_CANCELLED, MATCH_ABORTED REASON_MATCH_ABORTED")
+			"TICKET_ENDED ben REASON_NO_SHOW, MATCH_ABORTED REASON_MATCH_ABORTED")
 	})
 }
 
