@@ -49,7 +49,8 @@ func (r *Reply[T]) TraceTicket(ticket, mode string) string {
 	return carrier[traceparent]
 }
 
-func within(parent string) context.Context {
+// Within returns a context that continues the trace that a W3C traceparent names.
+func Within(parent string) context.Context {
 	return propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier{traceparent: parent})
 }
 
@@ -58,7 +59,7 @@ func TraceAttrs(parent string) []any {
 	if parent == "" {
 		return nil
 	}
-	return []any{"trace", trace.SpanContextFromContext(within(parent)).TraceID().String()}
+	return []any{"trace", trace.SpanContextFromContext(Within(parent)).TraceID().String()}
 }
 
 // traceAdmit records an Admit afterwards, since only the answer says which trace it belongs to.
@@ -66,7 +67,7 @@ func (c *Core) traceAdmit(admission *wirev1.Admission, player string, asked time
 	if admission.Trace == "" {
 		return
 	}
-	_, span := c.tracer.Start(within(admission.Trace), "muster.admit", serverSpan[0], trace.WithTimestamp(asked), trace.WithAttributes(
+	_, span := c.tracer.Start(Within(admission.Trace), "muster.admit", serverSpan[0], trace.WithTimestamp(asked), trace.WithAttributes(
 		attribute.String("muster.server", c.config.ID), attribute.String("muster.player", player),
 		attribute.String("muster.ticket", admission.Response.TicketId), attribute.String("muster.match", admission.Response.MatchId),
 	))

@@ -7,9 +7,9 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
-	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/mustermm/muster/internal/agent"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
@@ -33,10 +33,6 @@ const (
 // spans draws each span after the fact, so that none is open when a coordinator dies or a shard moves.
 type spans struct{ tickets, matches trace.Tracer }
 
-func within(traceparent string) context.Context {
-	return propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier{"traceparent": traceparent})
-}
-
 func spanName(kind musterv1.HistoryKind) string { return "muster." + kindWord(kind) }
 
 func before(t time.Time, seconds float64) time.Time {
@@ -50,7 +46,7 @@ func described(attrs ...attribute.KeyValue) trace.SpanStartOption {
 
 // ticket adds an event to its ticket's trace.
 func (s spans) ticket(event *musterv1.HistoryEvent) {
-	ctx, now := within(event.Trace), time.Now()
+	ctx, now := agent.Within(event.Trace), time.Now()
 	about := described(
 		modeKey.String(event.Mode), ticketKey.String(event.TicketId), lobbyKey.String(event.Lobby), matchKey.String(event.MatchId),
 		playerKey.String(event.PlayerId), serverKey.String(event.Server),
@@ -86,7 +82,7 @@ func (s spans) match(event *musterv1.HistoryEvent) {
 		if traceparent == "" {
 			continue
 		}
-		ctx, id := within(traceparent), ticketKey.String(seat.TicketId)
+		ctx, id := agent.Within(traceparent), ticketKey.String(seat.TicketId)
 		about := described(modeKey.String(event.Mode), id, lobbyKey.String(seat.Lobby))
 		s.wait(ctx, claimed, seat.WaitSeconds, about)
 		_, span := s.tickets.Start(ctx, "muster.ticket_assigned", trace.WithTimestamp(claimed), about, common, described(teamKey.String(seat.Team)))
