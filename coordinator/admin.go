@@ -14,6 +14,7 @@ import (
 	"github.com/mustermm/muster/coordinator/lifecycle"
 	"github.com/mustermm/muster/coordinator/record"
 	"github.com/mustermm/muster/coordinator/store"
+	"github.com/mustermm/muster/internal/ctxtime"
 	"github.com/mustermm/muster/internal/httpapi"
 	"github.com/mustermm/muster/internal/wire"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
@@ -133,7 +134,7 @@ func (c *Coordinator) spread(ctx context.Context, version uint64) (behind []stri
 				behind = append(behind, member.Id)
 			}
 		}
-		if behind == nil || !sleep(ctx, 100*time.Millisecond) {
+		if behind == nil || !ctxtime.Sleep(ctx, 100*time.Millisecond) {
 			return behind
 		}
 	}
@@ -176,7 +177,7 @@ func (a Admin) SetTarget(ctx context.Context, req *musterv1.SetTargetRequest) (*
 			if !slices.ContainsFunc(a.c.members.cluster().Members, func(m *storev1.Member) bool { return m.Renewed < set }) {
 				return nil
 			}
-			if signal(a.c.renewNow); !sleep(ctx, 50*time.Millisecond) {
+			if signal(a.c.renewNow); !ctxtime.Sleep(ctx, 50*time.Millisecond) {
 				return errors.New("the target is set, but a coordinator has not confirmed it yet")
 			}
 		}

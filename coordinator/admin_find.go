@@ -10,6 +10,7 @@ import (
 	"github.com/mustermm/muster/coordinator/lifecycle"
 	"github.com/mustermm/muster/coordinator/record"
 	"github.com/mustermm/muster/coordinator/store"
+	"github.com/mustermm/muster/internal/ctxtime"
 	"github.com/mustermm/muster/internal/httpapi"
 	"github.com/mustermm/muster/internal/wire"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
@@ -149,7 +150,7 @@ func (a Admin) ReadHistory(ctx context.Context, req *musterv1.ReadHistoryRequest
 			}
 			return err
 		})
-		if err != nil || len(out.Events) > 0 || out.More || out.Gap || time.Until(until) <= 0 || !sleep(ctx, min(historyPoll, time.Until(until))) {
+		if err != nil || len(out.Events) > 0 || out.More || out.Gap || time.Until(until) <= 0 || !ctxtime.Sleep(ctx, min(historyPoll, time.Until(until))) {
 			return out, err
 		}
 	}

@@ -28,6 +28,7 @@ import (
 	"github.com/mustermm/muster/coordinator/store"
 	"github.com/mustermm/muster/coordinator/tally"
 	"github.com/mustermm/muster/internal/config"
+	"github.com/mustermm/muster/internal/ctxtime"
 	"github.com/mustermm/muster/internal/wire"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
@@ -202,7 +203,7 @@ func (c *Coordinator) start(ctx context.Context) error {
 		if try%40 == 4 {
 			c.log.Warn("waiting for JetStream", "error", err)
 		}
-		if !sleep(ctx, 250*time.Millisecond) {
+		if !ctxtime.Sleep(ctx, 250*time.Millisecond) {
 			return ctx.Err()
 		}
 	}
@@ -258,16 +259,6 @@ func (c *Coordinator) Stats() Stats {
 	return Stats{
 		Commits: counters.Commits.Load(), Writes: counters.Writes.Load(),
 		Conflicts: counters.Conflicts.Load(), QueueWrites: c.queueWrites.Load(), Redeliveries: c.redeliveries.Load(),
-	}
-}
-
-// sleep reports whether the time passed before the context ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mustermm/muster/coordinator/record"
 	"github.com/mustermm/muster/coordinator/store"
+	"github.com/mustermm/muster/internal/ctxtime"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
 )
 
@@ -31,7 +32,7 @@ const (
 // forgetOldRecords runs on every coordinator. Only the first member cuts.
 func (c *Coordinator) forgetOldRecords(ctx context.Context) {
 	var cut, prunedFor uint64
-	for sleep(ctx, time.Second) {
+	for ctxtime.Sleep(ctx, time.Second) {
 		if _, running := c.clock.read(); !running {
 			continue
 		}
@@ -100,7 +101,7 @@ func (c *Coordinator) pruneQueues(ctx context.Context, cluster *storev1.Cluster)
 }
 
 func (c *Coordinator) watchServers(ctx context.Context) {
-	for pause := scanEvery; sleep(ctx, pause); {
+	for pause := scanEvery; ctxtime.Sleep(ctx, pause); {
 		if pause = scanEvery; c.scanServers(ctx) != nil {
 			pause = time.Second
 		}

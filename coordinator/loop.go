@@ -10,6 +10,7 @@ import (
 	"github.com/mustermm/muster/coordinator/record"
 	"github.com/mustermm/muster/coordinator/shard"
 	"github.com/mustermm/muster/coordinator/store"
+	"github.com/mustermm/muster/internal/ctxtime"
 	peerv1 "github.com/mustermm/muster/proto/muster/peer/v1"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
@@ -91,9 +92,9 @@ func (l *loop) run(ctx context.Context) {
 				l.log.Warn("a commit failed; its callers will try again", "error", err)
 				l.warned = time.Now()
 			}
-			sleep(ctx, outagePause)
+			ctxtime.Sleep(ctx, outagePause)
 		} else if !running && !l.inbox.idle() {
-			sleep(ctx, outagePause) // the jobs that must succeed are back already
+			ctxtime.Sleep(ctx, outagePause) // the jobs that must succeed are back already
 		}
 		if pause := l.pause(); pause > 0 {
 			timer.Reset(pause)

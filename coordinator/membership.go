@@ -14,6 +14,7 @@ import (
 	"github.com/mustermm/muster/coordinator/shard"
 	"github.com/mustermm/muster/coordinator/store"
 	"github.com/mustermm/muster/coordinator/tally"
+	"github.com/mustermm/muster/internal/ctxtime"
 	peerv1 "github.com/mustermm/muster/proto/muster/peer/v1"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
@@ -109,7 +110,7 @@ func (m *membership) renew(ctx context.Context, leaving bool, change func(*store
 		if err := m.tryRenew(ctx, rules, renewal, change, floor); !errors.Is(err, store.ErrConflict) {
 			return err
 		}
-		if !sleep(ctx, rand.N(5*time.Millisecond)) {
+		if !ctxtime.Sleep(ctx, rand.N(5*time.Millisecond)) {
 			return ctx.Err()
 		}
 		if floor, err = m.store.Records.Fence(ctx); err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/mustermm/muster/coordinator/fleet"
 	"github.com/mustermm/muster/coordinator/shard"
 	"github.com/mustermm/muster/coordinator/store"
+	"github.com/mustermm/muster/internal/ctxtime"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
@@ -93,7 +94,7 @@ func (l *loop) takeShard(s shard.Shard) *heldShard {
 		defer l.giveBack(s)
 		for try := 1; ; try++ {
 			err := l.store.Queue.Consume(ctx, intake)
-			if !sleep(ctx, min(time.Duration(try)*100*time.Millisecond, time.Second)) {
+			if !ctxtime.Sleep(ctx, min(time.Duration(try)*100*time.Millisecond, time.Second)) {
 				return
 			}
 			if try%20 == 0 {
@@ -109,7 +110,7 @@ func (l *loop) takeShard(s shard.Shard) *heldShard {
 func (l *loop) giveBack(s shard.Shard) {
 	// A coordinator that is stopping keeps its leases until it has stopped.
 	for try := 0; try < 10 && l.ctx.Err() == nil && l.store.Queue.Reset(l.ctx, s) != nil; try++ {
-		sleep(l.ctx, 500*time.Millisecond)
+		ctxtime.Sleep(l.ctx, 500*time.Millisecond)
 	}
 }
 

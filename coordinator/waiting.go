@@ -9,6 +9,7 @@ import (
 	"github.com/mustermm/muster/coordinator/record"
 	"github.com/mustermm/muster/coordinator/shard"
 	"github.com/mustermm/muster/coordinator/store"
+	"github.com/mustermm/muster/internal/ctxtime"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
 )
 
@@ -262,7 +263,7 @@ func (l *loop) extendReceipts() {
 			for _, receipt := range burst {
 				l.store.Queue.Extend(receipt)
 			}
-			if !sleep(l.ctx, 5*time.Millisecond) {
+			if !ctxtime.Sleep(l.ctx, 5*time.Millisecond) {
 				return
 			}
 		}

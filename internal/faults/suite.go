@@ -18,9 +18,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mustermm/muster/internal/ctxtime"
 	"github.com/mustermm/muster/internal/faults/load"
 	"github.com/mustermm/muster/internal/faults/rig"
-	"github.com/mustermm/muster/internal/loadtest/game"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
@@ -215,7 +215,7 @@ func (s *suite) awaitTickets(ctx context.Context, n int) error {
 
 // strike injects a fault, repairs it, and waits until all is well again.
 func (s *suite) strike(ctx context.Context, f fault) error {
-	game.Sleep(ctx, f.delay)
+	ctxtime.Sleep(ctx, f.delay)
 	strike := &strike{suite: s, fault: f}
 	var repair func(context.Context) error
 	err := s.patiently(ctx, func(ctx context.Context) (err error) {
@@ -231,7 +231,7 @@ func (s *suite) strike(ctx context.Context, f fault) error {
 	if err != nil {
 		return err
 	}
-	game.Sleep(ctx, f.lasts)
+	ctxtime.Sleep(ctx, f.lasts)
 
 	repaired := time.Now()
 	cost := Cost{Kind: f.name, Lasted: repaired.Sub(strike.began), Stall: s.load.LongestStall(strike.began)}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mustermm/muster/internal/ctxtime"
 	"github.com/mustermm/muster/internal/loadtest/audit"
 	"github.com/mustermm/muster/internal/loadtest/game"
 )
@@ -95,7 +96,7 @@ func (d *driver) offer(ctx context.Context) {
 			if end, ok := ctx.Deadline(); ok && !due.Before(end) {
 				return
 			}
-			if wait := time.Until(due); wait > 0 && !game.Sleep(ctx, wait) {
+			if wait := time.Until(due); wait > 0 && !ctxtime.Sleep(ctx, wait) {
 				return
 			}
 		} else {

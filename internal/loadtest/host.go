@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/mustermm/muster/internal/ctxtime"
 	"github.com/mustermm/muster/internal/loadtest/game"
 	"github.com/mustermm/muster/internal/rollout"
 	"github.com/mustermm/muster/internal/wire"
@@ -64,7 +65,7 @@ func newHost(ctx context.Context, r *rig, world *game.World) (*host, error) {
 		return h, err
 	}
 	// Until a lobby's next heartbeat, the coordinators take it to be empty.
-	game.Sleep(ctx, wire.BeatInterval)
+	ctxtime.Sleep(ctx, wire.BeatInterval)
 	return h, context.Cause(ctx)
 }
 
@@ -122,7 +123,7 @@ func (h *host) boot(ctx context.Context, role, build string, capacity int) (*gam
 // replace runs the rollout, as `muster rollout` does, and then lets the tickets that have waited all along play.
 func (h *host) replace(ctx context.Context, report *Deploy) {
 	h.town.QueuePatient()
-	game.Sleep(ctx, warmUp)
+	ctxtime.Sleep(ctx, warmUp)
 	start := time.Now()
 	end, err := rollout.Run(ctx, h.coordinators[0].Admin(), rollout.Options{
 		Build: h.newBuild(), RoomWait: h.opts.Patience, Timeout: rolloutTimeout,

@@ -11,7 +11,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/mustermm/muster/internal/loadtest/game"
+	"github.com/mustermm/muster/internal/ctxtime"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
@@ -57,7 +57,7 @@ func weighWaiting(ctx context.Context, r *rig, d *driver, crowd *passers) (*Weig
 		for _, mode := range status.Modes {
 			pooled += int(mode.Depth.GetTickets())
 		}
-		if !game.Sleep(ctx, sampleInterval) || time.Since(d.lastProgress) > opts.Patience {
+		if !ctxtime.Sleep(ctx, sampleInterval) || time.Since(d.lastProgress) > opts.Patience {
 			return nil, fmt.Errorf("--waiting: stopped with %d of %d tickets in the queue", pooled, opts.Waiting)
 		}
 	}

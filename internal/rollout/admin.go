@@ -6,6 +6,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/mustermm/muster/internal/ctxtime"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 	"github.com/mustermm/muster/proto/muster/v1/musterv1connect"
 )
@@ -26,7 +27,7 @@ func persist[Req, Resp any](ctx context.Context, call func(context.Context, Req)
 	for start := time.Now(); ; {
 		resp, err := call(ctx, req)
 		code := connect.CodeOf(err)
-		if code != connect.CodeUnavailable && code != connect.CodeDeadlineExceeded || time.Since(start) > outageWait || sleep(ctx, time.Second) != nil {
+		if code != connect.CodeUnavailable && code != connect.CodeDeadlineExceeded || time.Since(start) > outageWait || !ctxtime.Sleep(ctx, time.Second) {
 			return resp, err
 		}
 	}
@@ -89,15 +90,6 @@ func (w *watcher) inTransit() (guests int32) {
 	return guests
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
 // Drained is how a drain ended. The counts are the whole cluster's, over the time that it took.
 type Drained struct{ Migrated, Dropped int32 }
 
@@ -120,12 +112,12 @@ func Drain(ctx context.Context, admin Admin, id string, progress func(*musterv1.
 			break
 		}
 		progress(s)
-		if err := sleep(ctx, pollInterval); err != nil {
-			return Drained{}, err
+		if !ctxtime.Sleep(ctx, pollInterval) {
+			return Drained{}, context.Cause(ctx)
 		}
 	}
-	if err := sleep(ctx, tallyLag); err != nil {
-		return Drained{}, err
+	if !ctxtime.Sleep(ctx, tallyLag) {
+		return Drained{}, context.Cause(ctx)
 	}
 	err = w.refresh(ctx)
 	return Drained{w.migrated, w.dropped}, err

@@ -14,6 +14,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/mustermm/muster/internal/ctxtime"
 	"github.com/mustermm/muster/internal/wire"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
@@ -162,8 +163,8 @@ func (r *rollout) await(ctx context.Context, check func() wait) error {
 		if err := r.tell(ctx, now.detail); err != nil {
 			return err
 		}
-		if err := sleep(ctx, pollInterval); err != nil {
-			return err
+		if !ctxtime.Sleep(ctx, pollInterval) {
+			return context.Cause(ctx)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/mustermm/muster/internal/ctxtime"
 	"github.com/mustermm/muster/internal/loadtest/game"
 	"github.com/mustermm/muster/internal/rollout"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
@@ -175,7 +176,7 @@ func (s *slow) Poll(ctx context.Context, req *musterv1.PollRequest) (*musterv1.P
 }
 
 func (s *slow) EndMatch(ctx context.Context, req *musterv1.EndMatchRequest) (*musterv1.EndMatchResponse, error) {
-	game.Sleep(ctx, 68*time.Second)
+	ctxtime.Sleep(ctx, 68*time.Second)
 	return s.TransitServiceClient.EndMatch(ctx, req)
 }
 
@@ -189,7 +190,7 @@ func TestBusyFleetIsReplacedAndItsMatchesFinish(t *testing.T) {
 		}
 		f.settle(140, f.hosted(machine{id: "a"}), f.hosted(machine{id: "b"}))
 		f.town.Go(func() {
-			for game.Sleep(f.town.Context(), 5*time.Second) {
+			for ctxtime.Sleep(f.town.Context(), 5*time.Second) {
 				f.town.Deal(2, time.Now())
 			}
 		})
@@ -221,7 +222,7 @@ func TestAgentThatIsRestartedWithNoAddressIsWaitedOut(t *testing.T) {
 		f.start(machine{id: "fresh", build: "2", slots: 1})
 		f.start(machine{id: "old", build: "1", slots: 1, then: func() {
 			f.start(machine{id: "old", build: "1", slots: 1, unlisted: true})
-			if game.Sleep(f.town.Context(), 10*time.Second) { // Its pod is deleted.
+			if ctxtime.Sleep(f.town.Context(), 10*time.Second) { // Its pod is deleted.
 				must(f.Admin.DrainServer(f.town.Context(), &musterv1.DrainServerRequest{Server: "old"}))
 			}
 		}})

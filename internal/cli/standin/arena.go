@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mustermm/muster/internal/ctxtime"
 	"github.com/mustermm/muster/internal/loadtest/game"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 	"github.com/mustermm/muster/proto/muster/v1/musterv1connect"
@@ -47,7 +48,7 @@ func (a *Arena) Run(ctx context.Context) error {
 	defer tending.Wait()
 	defer cancel()
 	tending.Go(func() {
-		for game.Sleep(ctx, tendEvery) {
+		for ctxtime.Sleep(ctx, tendEvery) {
 			for _, m := range a.takeDue(time.Now()) {
 				_, err := game.Call(ctx, a.API.EndMatch, &musterv1.EndMatchRequest{MatchId: m.id, SendHome: m.bots, Release: true})
 				a.note("EndMatch", err)

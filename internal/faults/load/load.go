@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mustermm/muster/internal/ctxtime"
 	"github.com/mustermm/muster/internal/faults/history"
 	"github.com/mustermm/muster/internal/faults/rig"
 	"github.com/mustermm/muster/internal/loadtest/audit"
@@ -158,7 +159,7 @@ func (l *Load) BusyArenas() (busy []*rig.Process) {
 func (l *Load) Drain(ctx context.Context) (err error) {
 	l.stopOffer()
 	l.offering.Wait()
-	for !l.idle() && game.Sleep(ctx, time.Second/2) {
+	for !l.idle() && ctxtime.Sleep(ctx, time.Second/2) {
 		for _, lobby := range append(slices.Clip(l.lobbies), l.probeLobby) {
 			lobby.game.CancelWaiting()
 		}

@@ -9,6 +9,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/mustermm/muster/internal/ctxtime"
 	"github.com/mustermm/muster/internal/loadtest/audit"
 	"github.com/mustermm/muster/internal/loadtest/game"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
@@ -203,7 +204,7 @@ func (l *lobby) resume(ctx context.Context) error {
 
 // askAfter leaves a ticket that Muster no longer knows for the audit to report as lost.
 func (l *lobby) askAfter(ctx context.Context, ids []string) {
-	for ; len(ids) > 0 && ctx.Err() == nil; game.Sleep(ctx, pollWait/4) {
+	for ; len(ids) > 0 && ctx.Err() == nil; ctxtime.Sleep(ctx, pollWait/4) {
 		resp, _ := game.Call(ctx, l.GetTicketBatch, &musterv1.GetTicketBatchRequest{TicketIds: ids})
 		var again []string
 		for i, result := range resp.GetResults() {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mustermm/muster/internal/ctxtime"
 	"github.com/mustermm/muster/internal/faults/rig"
 	"github.com/mustermm/muster/internal/loadtest/game"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
@@ -56,7 +57,7 @@ func (l *Load) probe(ctx context.Context, shard *musterv1.ShardStatus) {
 				p.matched[shard.Name] = append(p.matched[shard.Name], span{sent, time.Now()})
 				p.mu.Unlock()
 				// All shards keep the same beat, so that their probes share commits.
-				game.Sleep(ctx, time.Until(time.Now().Truncate(probeEvery).Add(probeEvery)))
+				ctxtime.Sleep(ctx, time.Until(time.Now().Truncate(probeEvery).Add(probeEvery)))
 			}
 		case <-ctx.Done():
 		}

@@ -10,6 +10,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/mustermm/muster/internal/ctxtime"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 	"github.com/mustermm/muster/proto/muster/v1/musterv1connect"
 )
@@ -165,7 +166,7 @@ func (a *Arena) started(match *musterv1.Assembled, _ struct{}, err error) {
 		a.end(match.MatchId)
 	default:
 		a.world.errand(func() {
-			if Sleep(a.world.ctx, shortHandedPlay) {
+			if ctxtime.Sleep(a.world.ctx, shortHandedPlay) {
 				a.end(match.MatchId)
 			}
 		})

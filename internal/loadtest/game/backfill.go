@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mustermm/muster/internal/ctxtime"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
@@ -60,7 +61,7 @@ func (a *Arena) playOpen(match *musterv1.Assembled) {
 		if _, err := Call(w.ctx, a.api.Backfill, &musterv1.BackfillRequest{MatchId: id, Stop: stage.stop}); !overtaken(err) {
 			w.check(a.address, "Backfill", err)
 		}
-		Sleep(w.ctx, stage.lasts)
+		ctxtime.Sleep(w.ctx, stage.lasts)
 	}
 	// The agent forgets a match's players with the match, so their leaving needs no report.
 	a.takeParties(id, nil)

@@ -10,6 +10,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/mustermm/muster/internal/ctxtime"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
@@ -62,17 +63,7 @@ func retryable(err error) bool {
 // pause backs off, with jitter so that servers do not all return at once. It is false if ctx ended.
 func pause(ctx context.Context, attempt int) bool {
 	longest := min(firstPause<<min(attempt, 8), longestPause)
-	return Sleep(ctx, longest/2+rand.N(longest/2))
-}
-
-// Sleep waits, and is false if ctx ended first.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return ctxtime.Sleep(ctx, longest/2+rand.N(longest/2))
 }
 
 // itemError gives the failure of one item of a batch the form that a failed call has.

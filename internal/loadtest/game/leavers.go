@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mustermm/muster/internal/ctxtime"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
@@ -30,7 +31,7 @@ func (w *World) reportLeavers(id string, server Server) *leavers {
 		w.check(id, "ReportPresence", err)
 	}}
 	w.Go(func() {
-		for wait := rand.N(presenceInterval); Sleep(w.ctx, wait); wait = presenceInterval {
+		for wait := rand.N(presenceInterval); ctxtime.Sleep(w.ctx, wait); wait = presenceInterval {
 			l.flush()
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/mustermm/muster/internal/ctxtime"
 	"github.com/mustermm/muster/internal/loadtest/audit"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 	"github.com/mustermm/muster/proto/muster/v1/musterv1connect"
@@ -164,7 +165,7 @@ func (v *Venue) play(id string, overtime bool) {
 		case <-v.ctx.Done():
 		}
 	}
-	Sleep(v.ctx, townPlay)
+	ctxtime.Sleep(v.ctx, townPlay)
 
 	t.mu.Lock()
 	for _, seat := range v.rosters[id].GetSeats() {
