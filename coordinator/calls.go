@@ -18,6 +18,8 @@ const (
 	maxCallWait = 2 * time.Second
 	// busyLag is the wait for a round at which new tickets are refused, so that the rest is answered in time.
 	busyLag = maxCallWait / 2
+	// stopPatience bounds each step of a clean stop that needs NATS.
+	stopPatience = time.Second
 	// Ops under way beyond which new tickets are refused, and beyond which anything is.
 	busyAt, overloadedAt = 20_000, 100_000
 )
@@ -66,6 +68,20 @@ func (c *Coordinator) subscribe() (subscriptions []*nats.Subscription, err error
 	// If this fails, the subscriptions are sent with the reconnect.
 	_ = c.nc.FlushTimeout(time.Second)
 	return subscriptions, nil
+}
+
+// unsubscribe lets in the calls that are on their way. An agent would wait out its timeout for one that was dropped.
+func (c *Coordinator) unsubscribe(subscriptions []*nats.Subscription) {
+	for _, subscription := range subscriptions {
+		_ = subscription.Drain() // it fails only on a closed connection
+	}
+	handled := make(chan struct{})
+	if c.nc.FlushTimeout(stopPatience) == nil && c.nc.Barrier(func() { close(handled) }) == nil {
+		select {
+		case <-handled:
+		case <-time.After(stopPatience):
+		}
+	}
 }
 
 // sender is the server that a subject names. NATS permissions hold an agent to its own.

@@ -177,19 +177,20 @@ func (c *Coordinator) Run(ctx context.Context) error {
 	group.Go(func() error { c.loop.run(working); return nil })
 	group.Go(func() error { c.watchServers(working); return nil })
 	group.Go(func() error { c.forgetOldRecords(working); return nil })
-	c.serving.Store(true)
-	close(c.ready)
-	c.log.Info("coordinator ready", "config", c.rules.Load().version)
+	if c.awaitShards(working); working.Err() == nil {
+		c.serving.Store(true)
+		close(c.ready)
+		c.log.Info("coordinator ready", "config", c.rules.Load().version)
+	}
 
 	<-working.Done()
 	c.serving.Store(false)
-	for _, subscription := range subscriptions {
-		_ = subscription.Unsubscribe() // it fails only on a closed connection
-	}
 	err = group.Wait()
 	c.members.leave()
+	c.unsubscribe(subscriptions)
+	c.loop.turnAway()
 	c.background.Wait()
-	_ = c.nc.FlushTimeout(time.Second) // whatever is lost, agents ask for again
+	_ = c.nc.FlushTimeout(stopPatience) // whatever is lost, agents ask for again
 	return err
 }
 
@@ -234,7 +235,7 @@ func (c *Coordinator) onHistory(events []*musterv1.HistoryEvent) {
 	}
 }
 
-// Ready is closed once the coordinator answers agents.
+// Ready is closed once the coordinator answers agents and its queues deliver.
 func (c *Coordinator) Ready() <-chan struct{} { return c.ready }
 
 // Check says why the coordinator cannot work now, for a readiness probe.

@@ -73,7 +73,7 @@ func (m *membership) run(ctx context.Context) error {
 
 // leave hands this coordinator's shards to the others. If it cannot, their leases lapse.
 func (m *membership) leave() {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), stopPatience)
 	defer cancel()
 	if err := m.renew(ctx, true, nil); err != nil {
 		m.log.Warn("could not hand the shards over; they move when their leases lapse", "error", err)

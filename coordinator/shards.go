@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,8 +17,10 @@ import (
 // heldShard is a shard whose lease this coordinator has.
 type heldShard struct {
 	shard.Shard
-	queue    *queue
-	stop     context.CancelFunc
+	queue *queue
+	stop  context.CancelFunc
+	// settled is closed once its queue has begun to deliver, or it is dropped.
+	settled  <-chan struct{}
 	dropped  bool
 	arrivals uint64
 	depth    *musterv1.Depth // as last measured
@@ -81,9 +84,10 @@ func (l *loop) follow(cluster *storev1.Cluster, rules *rules) {
 
 func (l *loop) takeShard(s shard.Shard) *heldShard {
 	ctx, stop := context.WithCancel(l.ctx)
-	held := &heldShard{Shard: s, queue: l.queues[s.Mode], stop: stop}
+	starting, started := context.WithCancel(ctx)
+	held := &heldShard{Shard: s, queue: l.queues[s.Mode], stop: stop, settled: starting.Done()}
 	intake := store.Intake{
-		Shard: s, AckWait: l.opts.AckWait, Redelivered: &l.redeliveries,
+		Shard: s, AckWait: l.opts.AckWait, Redelivered: &l.redeliveries, Started: started,
 		// Tickets that are queued again, or whose message lingers, come on top of the mode's limit.
 		Most: 2*held.queue.mode.MaxTickets + 1000,
 		Deliver: func(ticket *storev1.Queued, receipt store.Receipt) {
@@ -103,6 +107,20 @@ func (l *loop) takeShard(s shard.Shard) *heldShard {
 		}
 	})
 	return held
+}
+
+// awaitShards returns once the shards that are held now deliver their tickets. On a new cluster each
+// consumer must first elect a leader, which can take seconds.
+func (c *Coordinator) awaitShards(ctx context.Context) {
+	snapshot := make(chan []*heldShard, 1)
+	c.inbox.post(func() { snapshot <- slices.Collect(maps.Values(c.loop.shards)) })
+	select {
+	case shards := <-snapshot:
+		for _, held := range shards {
+			<-held.settled
+		}
+	case <-ctx.Done():
+	}
 }
 
 // giveBack has a shard's tickets delivered again once this coordinator has stopped consuming it. The next

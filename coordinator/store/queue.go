@@ -95,6 +95,8 @@ type Intake struct {
 	AckWait time.Duration
 	// Most is how many tickets may be held at once.
 	Most int
+	// Started, if set, is called each time the consumer has begun to deliver.
+	Started func()
 	// Deliver is called for each message, one at a time.
 	Deliver func(*storev1.Queued, Receipt)
 	// Redelivered, if set, counts the messages that come again.
@@ -104,11 +106,8 @@ type Intake struct {
 // Consume delivers every ticket in a shard, those that an earlier holder had included, until the
 // context ends or the consumer fails.
 func (q *Queue) Consume(ctx context.Context, in Intake) error {
-	consumer, err := q.consumer(ctx, in)
+	consumer, err := q.takeOver(ctx, in)
 	if err != nil {
-		return err
-	}
-	if _, err := q.stream.ResetConsumer(ctx, in.Shard.Name()); err != nil {
 		return err
 	}
 	failed := make(chan error, 1)
@@ -150,6 +149,9 @@ func (q *Queue) Consume(ctx context.Context, in Intake) error {
 		consuming.Stop()
 		<-consuming.Closed()
 	}()
+	if in.Started != nil {
+		in.Started()
+	}
 	select {
 	case err := <-failed:
 		if errors.Is(err, errLostDelivery) {
@@ -165,6 +167,18 @@ func (q *Queue) Consume(ctx context.Context, in Intake) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// takeOver makes the shard's consumer if need be, and has it begin again.
+func (q *Queue) takeOver(ctx context.Context, in Intake) (jetstream.Consumer, error) {
+	// A request that meets an election is never answered, and the next may be.
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	consumer, err := q.consumer(ctx, in)
+	if err == nil {
+		_, err = q.stream.ResetConsumer(ctx, in.Shard.Name())
+	}
+	return consumer, err
 }
 
 // Reset has every ticket in a shard delivered again, if the shard still exists.

@@ -188,6 +188,9 @@ func configSettings(opts Options) jetstream.StreamConfig {
 const errInsufficientStorage jetstream.ErrorCode = 10047
 
 func provision(ctx context.Context, js jetstream.JetStream, want jetstream.StreamConfig, asked Options) (jetstream.Stream, error) {
+	// A cluster that is still forming can leave a request unanswered. The caller tries again.
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	stream, err := js.Stream(ctx, want.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		if stream, err = js.CreateStream(ctx, want); errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
