@@ -3,7 +3,10 @@ package coordinator
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/mustermm/muster/coordinator/fleet"
 	"github.com/mustermm/muster/coordinator/lifecycle"
@@ -21,6 +24,11 @@ const (
 	sweepEvery = 250 * time.Millisecond
 	// outagePause keeps the loop from spinning on a store that fails at once.
 	outagePause = 100 * time.Millisecond
+
+	// Under steady load, a cluster sends a batch that is not full every batchSpacing, and a coordinator
+	// at least every longestSpacing. A burst of up to batchBurst does not wait.
+	batchSpacing, longestSpacing = 2 * time.Millisecond, 20 * time.Millisecond
+	batchBurst                   = 50
 )
 
 // loop is the state that one goroutine owns.
@@ -37,11 +45,14 @@ type loop struct {
 	allocators *allocators
 	queues     map[string]*queue // by mode
 	waiting    map[record.Key]*waiter
-	flying     bool // a batch is in flight
+	flying     bool         // a batch is in flight
+	upcoming   []*store.Txn // the next round, if it has been taken from the inbox
 	offers     offerTimers
 	openings   map[string]*opening // by match
 	claims     map[string]*claim   // by match
 	out        *outbox
+
+	smallBatches *rate.Limiter
 
 	chores                            int // under way
 	swept, extended, warned, measured time.Time
@@ -63,6 +74,7 @@ func newLoop(c *Coordinator) *loop {
 	return &loop{
 		Coordinator: c, shards: map[string]*heldShard{}, waiting: map[record.Key]*waiter{},
 		offers: newOfferTimers(), openings: map[string]*opening{}, claims: map[string]*claim{}, out: newOutbox(),
+		smallBatches: rate.NewLimiter(rate.Every(batchSpacing), batchBurst),
 	}
 }
 
@@ -86,6 +98,7 @@ func (l *loop) run(ctx context.Context) {
 		if running {
 			l.makeOffers(now)
 		}
+		commits := l.committer.Counters.Commits.Load()
 		// A round that has begun is finished, so that a clean stop leaves no outcome unknown.
 		if err := l.round(context.WithoutCancel(ctx)); err != nil {
 			if time.Since(l.warned) > 10*time.Second {
@@ -95,6 +108,8 @@ func (l *loop) run(ctx context.Context) {
 			ctxtime.Sleep(ctx, outagePause)
 		} else if !running && !l.inbox.idle() {
 			ctxtime.Sleep(ctx, outagePause) // the jobs that must succeed are back already
+		} else if !l.flying && l.committer.Counters.Commits.Load() > commits {
+			l.spaceOut(ctx)
 		}
 		if pause := l.pause(); pause > 0 {
 			timer.Reset(pause)
@@ -106,32 +121,56 @@ func (l *loop) run(ctx context.Context) {
 		}
 	}
 	_ = l.committer.Land(context.WithoutCancel(ctx)) // its callers hear of a failure
-	l.turnAway()
+	l.inbox.putBack(l.upcoming)
+}
+
+// spaceOut holds this coordinator to its share of the cluster's small batches. They all go to one stream, and each
+// has a fixed cost there, which every added coordinator would otherwise multiply.
+func (l *loop) spaceOut(ctx context.Context) {
+	l.smallBatches.SetLimit(rate.Every(min(time.Duration(len(l.cluster.Members))*batchSpacing, longestSpacing)))
+	_ = l.smallBatches.Wait(ctx) // it fails only when the loop is stopping
 }
 
 // round commits the jobs that are waiting, together with the matches that are possible after them.
 // A ticket that is matched on arrival is thus written once, already assigned, and needs no queue message.
 func (l *loop) round(ctx context.Context) error {
-	group := l.inbox.takeRound()
+	group := l.upcoming
+	if l.upcoming = nil; group == nil {
+		group = l.inbox.takeRound()
+	}
 	l.lag.Store(int64(longestWait(group)))
 	l.limitArrivals(group)
-	rest, err := l.committer.Send(ctx, group, func(ran []*store.Txn, drafts record.Reader) []*store.Txn {
-		for _, txn := range ran {
-			if txn.Err == nil {
-				l.holdTentatively(txn.Work.(*job), drafts)
-			}
-		}
-		return l.propose()
-	})
-	l.inbox.putBack(rest)
+	rest, err := l.committer.Send(ctx, group, l)
+	if rest != nil || err != nil {
+		l.inbox.putBack(slices.Concat(rest, l.upcoming))
+		l.upcoming = nil
+	}
 	// With a backlog the next round is prepared while this one's batch travels. Without one, waiting
 	// lets more jobs join the next round.
-	if l.flying = err == nil && l.inbox.backlogged(); !l.flying {
+	if l.flying = err == nil && (l.upcoming != nil || l.inbox.backlogged()); !l.flying {
 		l.flush()
 		err = cmp.Or(l.committer.Land(ctx), err)
 	}
 	l.flush()
 	return err
+}
+
+// Follow implements store.Sequel: it adds the matches that the round's jobs have made possible.
+func (l *loop) Follow(ran []*store.Txn, drafts record.Reader) []*store.Txn {
+	for _, txn := range ran {
+		if txn.Err == nil {
+			l.holdTentatively(txn.Work.(*job), drafts)
+		}
+	}
+	return l.propose()
+}
+
+// Upcoming implements store.Sequel: it takes the next round early, if there is a backlog.
+func (l *loop) Upcoming() []*store.Txn {
+	if l.inbox.backlogged() {
+		l.upcoming = l.inbox.takeRound()
+	}
+	return l.upcoming
 }
 
 func longestWait(group []*store.Txn) (longest time.Duration) {

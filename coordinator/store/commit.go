@@ -82,14 +82,21 @@ func NewCommitter(bucket *Bucket, hooks Hooks) *Committer {
 	return c
 }
 
+// Sequel says what comes after a group.
+type Sequel interface {
+	// Follow is called once the group has run in memory. It may add transactions that build on it, and share its batch.
+	Follow(ran []*Txn, drafts record.Reader) []*Txn
+	// Upcoming returns the group of the next Send, if that is known.
+	Upcoming() []*Txn
+}
+
 // errMustLand stops a preparation that cannot go on beside the batch in flight.
 var errMustLand = errors.New("the batch in flight must land first")
 
 // Send runs the group and sends its batch. It returns the transactions that did not fit, and why the
 // store failed, if it did. Done is called on each of the others by this call, or by the next Send or Land.
-//
-// Once the group has run in memory, follow may add transactions that build on it. They share its batch.
-func (c *Committer) Send(ctx context.Context, group []*Txn, follow func(ran []*Txn, drafts record.Reader) []*Txn) (rest []*Txn, err error) {
+// The sequel may be nil.
+func (c *Committer) Send(ctx context.Context, group []*Txn, sequel Sequel) (rest []*Txn, err error) {
 	if c.cache.due() {
 		if err := c.Land(ctx); err != nil {
 			return group, err
@@ -97,7 +104,7 @@ func (c *Committer) Send(ctx context.Context, group []*Txn, follow func(ran []*T
 		c.cache.rotate()
 		c.floor = c.latest
 	}
-	c.draft.round++
+	c.draft.begin()
 	defer c.draft.finish()
 
 	// fit prepares group[from:], and moves what does not fit to rest.
@@ -111,9 +118,9 @@ func (c *Committer) Send(ctx context.Context, group []*Txn, follow func(ran []*T
 		group, rest = slices.Clip(group[:n]), slices.Concat(group[n:], rest)
 		return err
 	}
-	if err = fit(0); err == nil && follow != nil {
+	if err = fit(0); err == nil && sequel != nil {
 		ran := len(group)
-		group = append(group, follow(group, &c.draft)...)
+		group = append(group, sequel.Follow(group, &c.draft)...)
 		err = fit(ran)
 	}
 	var apart []*Txn
@@ -122,6 +129,9 @@ func (c *Committer) Send(ctx context.Context, group []*Txn, follow func(ran []*T
 		if group, apart, shared = c.setApart(group); apart != nil {
 			err = fit(0)
 		}
+	}
+	if err == nil && sequel != nil && rest == nil && apart == nil {
+		c.readAhead(ctx, sequel.Upcoming())
 	}
 	if err == nil && c.flight != nil && c.flight.wait() != nil {
 		// The draft rests on a batch that failed.
@@ -155,6 +165,28 @@ func (c *Committer) Send(ctx context.Context, group []*Txn, follow func(ran []*T
 	return rest, c.retry(ctx, apart, 1)
 }
 
+// readAhead reads the new records of the next group before this one's batch is sent. The server answers
+// no read while it stores a batch, so one made afterwards would keep the two from working at once.
+func (c *Committer) readAhead(ctx context.Context, upcoming []*Txn) {
+	d := &c.draft
+	before := len(d.absent)
+	for _, key := range c.keysOf(upcoming) {
+		if c.cache.find(key) == nil {
+			d.entry(key)
+		}
+	}
+	_, _ = c.load(ctx) // what is still unknown is read in its own round
+	d.ahead, d.absent = append(d.ahead, d.absent[before:]...), d.absent[:before]
+}
+
+func (c *Committer) keysOf(group []*Txn) []record.Key {
+	c.keys = c.keys[:0]
+	for _, txn := range group {
+		c.keys = txn.Work.Keys(c.keys)
+	}
+	return c.keys
+}
+
 // rivalry is how long a server counts as shared after another coordinator has written it.
 const rivalry = 500 * time.Millisecond
 
@@ -185,11 +217,7 @@ func (c *Committer) setApart(group []*Txn) (safe, apart []*Txn, shared []*entry)
 // of the group fit one batch.
 func (c *Committer) prepare(ctx context.Context, group []*Txn, from int) (int, error) {
 	d := &c.draft
-	c.keys = c.keys[:0]
-	for _, txn := range group[from:] {
-		c.keys = txn.Work.Keys(c.keys)
-	}
-	for _, key := range c.keys {
+	for _, key := range c.keysOf(group[from:]) {
 		d.entry(key)
 	}
 	for range maxPasses {

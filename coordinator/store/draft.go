@@ -18,6 +18,7 @@ type draft struct {
 	wanted []*entry
 	fence  bool     // something wanted must be read past a fence
 	absent []*entry // had no stored value at some time in this round
+	ahead  []*entry // were first read for the next round
 
 	// What the running transaction has done.
 	reads, confirms []*entry
@@ -146,6 +147,14 @@ func (d *draft) take() changes {
 	return taken
 }
 
+// begin starts a round.
+func (d *draft) begin() {
+	d.round++
+	d.absent = append(d.absent, d.ahead...)
+	clear(d.ahead)
+	d.ahead = d.ahead[:0]
+}
+
 // finish ends a round. That a record was absent is not remembered, because anyone may create it.
 func (d *draft) finish() {
 	d.discard()
@@ -155,7 +164,7 @@ func (d *draft) finish() {
 		e.wanted = false
 	}
 	for _, e := range d.absent {
-		if e.base() == nil {
+		if e.base() == nil && d.cache.lookUp(e.key) == e {
 			d.cache.drop(e.key)
 		}
 	}
