@@ -92,14 +92,6 @@ func (a asker) job(roles lifecycle.Roles, cost int, keys []record.Key, run func(
 	})
 }
 
-// fromMemory answers without the loop if the caller is in order and every record that view reads is at hand.
-func (a asker) fromMemory(roles lifecycle.Roles, view func(record.Reader) bool) bool {
-	ok := false
-	return a.committer.Peek(func(r record.Reader) {
-		ok = lifecycle.CheckCaller(r, a.call.server, a.call.instance, roles) == nil && view(r)
-	}) && ok
-}
-
 func (a asker) register(reg *wirev1.Register) (*job, error) {
 	if !lifecycle.Any.Has(reg.Role) {
 		return nil, wire.Invalid("role", "must be a lobby, an arena or a hall")
@@ -131,7 +123,7 @@ func (a asker) leave(leave *wirev1.Leave) (*job, error) {
 }
 
 func (a asker) lookServer() (*job, error) {
-	if a.fromMemory(lifecycle.Any, func(r record.Reader) bool { a.showServer(r, nil); return true }) {
+	if a.inOrder(lifecycle.Any) && a.committer.Peek(func(r record.Reader) { a.showServer(r, nil) }) {
 		return nil, nil
 	}
 	j := a.job(lifecycle.Any, costOfRead, nil, func(*lifecycle.Step) error { return nil })

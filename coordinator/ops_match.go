@@ -6,7 +6,6 @@ import (
 	"github.com/mustermm/muster/coordinator/lifecycle"
 	"github.com/mustermm/muster/coordinator/record"
 	"github.com/mustermm/muster/internal/wire"
-	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
@@ -36,14 +35,10 @@ func (a asker) admit(req *musterv1.AdmitRequest) (*job, error) {
 
 func (a asker) lookMatch(look *wirev1.LookMatch) (*job, error) {
 	id, server := look.MatchId, a.call.server
-	if look.Freshness == wirev1.Freshness_FRESHNESS_HINTED && a.fromMemory(lifecycle.Arena, func(r record.Reader) bool {
-		if m := record.Get[*storev1.Match](r, record.MatchKey(id)); m.GetServer() != server {
-			return false
+	if look.Freshness == wirev1.Freshness_FRESHNESS_HINTED && a.inOrder(lifecycle.Arena) {
+		if a.result().Match = a.peekMatch(server, id, look.Roster); a.result().Match != nil {
+			return nil, nil
 		}
-		a.result().Match = lifecycle.MatchView(r, server, id, look.Roster)
-		return a.result().Match.State != musterv1.MatchState_MATCH_STATE_ENDED // which needs confirming
-	}) {
-		return nil, nil
 	}
 	j, err := a.matchJob(id, look.Roster, func(s *lifecycle.Step) error { return s.LookMatch(server, id) })
 	if err == nil {

@@ -68,12 +68,10 @@ func (a asker) lookTicket(look *wirev1.LookTicket) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	if look.Freshness == wirev1.Freshness_FRESHNESS_HINTED && !look.Explain && !look.Repost &&
-		a.fromMemory(ticketOwners, func(r record.Reader) bool {
-			a.result().Ticket = lifecycle.TicketView(r, key, a.now.UnixMilli())
-			return a.result().Ticket != nil
-		}) {
-		return nil, nil
+	if look.Freshness == wirev1.Freshness_FRESHNESS_HINTED && !look.Explain && !look.Repost && a.inOrder(ticketOwners) {
+		if a.result().Ticket = a.peekTicket(key, a.now.UnixMilli()); a.result().Ticket != nil {
+			return nil, nil
+		}
 	}
 	j := a.ticketJob(costOfRead, []record.Key{key}, func(s *lifecycle.Step) error {
 		s.Look(key, look.Repost)

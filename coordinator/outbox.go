@@ -87,6 +87,7 @@ func (l *loop) flush() {
 func (c *Coordinator) send(o *outbox) {
 	for server, hint := range o.hints {
 		hint.Coordinator = c.opts.ID
+		c.addViews(server, hint)
 		c.publish(wire.HintSubject(server), hint)
 	}
 	for holder, offers := range o.offers {

@@ -31,6 +31,16 @@ func (l *lobby) tell(ticket *musterv1.Ticket) {
 }
 
 func (l *lobby) Hint(hint *wirev1.Hint) {
+	for _, view := range hint.Tickets {
+		id := view.GetTicket().GetId()
+		if t := l.tickets[id]; t != nil && t.expected() {
+			t.watch.Coordinator = hint.Coordinator
+			t.apply(view)
+			t.reconcile()
+		} else {
+			hint.TicketIds = append(hint.TicketIds, id)
+		}
+	}
 	for _, id := range hint.TicketIds {
 		if t := l.ticket(id); t.watch.Hinted(hint.Coordinator) {
 			t.look(agent.Hinted, nil)

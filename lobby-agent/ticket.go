@@ -114,6 +114,10 @@ func (t *ticket) unsure() bool {
 	return t.view == nil && (t.enqueues > 0 || t.lobby.Now.Before(t.doubtUntil))
 }
 
+// expected reports whether a view that may be a little old will do. Otherwise it could revive a ticket that has
+// ended and been forgotten.
+func (t *ticket) expected() bool { return t.view != nil || t.enqueues > 0 }
+
 // hold replaces the players whom the ticket holds. It takes those to be present for whom here says so.
 func (t *ticket) hold(players []string, here func(string) bool) {
 	roster := &t.lobby.Presence
@@ -294,8 +298,8 @@ func (t *ticket) cancel(reason musterv1.Reason, policy link.Policy, caller *link
 // look reads the ticket again, and calls then, if it is set.
 func (t *ticket) look(freshness wirev1.Freshness, then func()) {
 	l, known := t.lobby, t.view != nil
-	if !known && t.enqueues == 0 {
-		freshness = agent.Fresh // An old copy could revive a ticket that has ended and been forgotten.
+	if !t.expected() {
+		freshness = agent.Fresh
 	}
 	look := &wirev1.LookTicket{TicketId: t.id, Freshness: freshness}
 	look.Repost = freshness != agent.Hinted && !l.Now.Before(t.repostAt) && (!known || t.state() == queued)

@@ -40,6 +40,12 @@ func (a *arena) match(id string) *match {
 }
 
 func (a *arena) Hint(hint *wirev1.Hint) {
+	for _, view := range hint.Matches {
+		m := a.match(view.Id)
+		a.placer, m.watch.Coordinator = hint.Coordinator, hint.Coordinator
+		m.apply(view)
+		m.reconcile()
+	}
 	for _, id := range hint.MatchIds {
 		a.placer = hint.Coordinator
 		if m := a.match(id); !m.forgotten && m.watch.Hinted(hint.Coordinator) {

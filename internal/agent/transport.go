@@ -66,9 +66,23 @@ func (c *Core) onHint(msg *nats.Msg) {
 	}
 	c.lock()
 	defer c.unlock()
+	if hint.Instance != c.instance || c.Link.Held || !c.Link.Recent(c.Now, hint.Now) {
+		keepOnlyIDs(&hint)
+	}
 	c.role.Hint(&hint)
 	if hint.Server {
 		c.lookAtServer(hint.Coordinator)
 		c.retryLocks()
 	}
+}
+
+// keepOnlyIDs has the agent look for itself. A view that is late, or meant for another run, could move a player for nothing.
+func keepOnlyIDs(hint *wirev1.Hint) {
+	for _, view := range hint.Tickets {
+		hint.TicketIds = append(hint.TicketIds, view.GetTicket().GetId())
+	}
+	for _, view := range hint.Matches {
+		hint.MatchIds = append(hint.MatchIds, view.GetId())
+	}
+	hint.Tickets, hint.Matches = nil, nil
 }

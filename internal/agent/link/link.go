@@ -94,6 +94,13 @@ func (l *Link) Down() bool { return l.down }
 // AnsweredAt is when a coordinator last carried out or refused an op.
 func (l *Link) AnsweredAt() time.Time { return l.answeredAt }
 
+// Recent reports whether a reply that was made at a cluster time would still be taken.
+func (l *Link) Recent(now time.Time, madeAt int64) bool {
+	return l.clusterTime(now)-madeAt < CallTimeout.Milliseconds()
+}
+
+func (l *Link) clusterTime(now time.Time) int64 { return l.clockMs + now.Sub(l.clockAt).Milliseconds() }
+
 // Submit queues an op. The request is encoded at once, so the caller may change it afterwards.
 func (l *Link) Submit(op *Op, request *wirev1.Op) {
 	alone := wirev1.Call{Ops: []*wirev1.Op{request}}
@@ -154,7 +161,7 @@ func (l *Link) take(now time.Time, lane *lane) (ops []*Op, size int) {
 const headerBytes = 32
 
 func (l *Link) send(now time.Time, lane *lane, ops []*Op, size int) Packet {
-	header := wirev1.Call{SentAt: l.clockMs + now.Sub(l.clockAt).Milliseconds(), Instance: l.instance}
+	header := wirev1.Call{SentAt: l.clusterTime(now), Instance: l.instance}
 	data := make([]byte, header.SizeVT(), headerBytes+size)
 	_, _ = header.MarshalToSizedBufferVT(data) // As in Submit.
 	for _, op := range ops {

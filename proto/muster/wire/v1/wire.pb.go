@@ -949,7 +949,7 @@ func (x *Error) GetRetryAfterMs() int32 {
 	return 0
 }
 
-// Says only what to look at. Losing one costs time and nothing else.
+// Says what has changed. Losing one costs time and nothing else.
 type Hint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The coordinator that has the change in memory, and so is the cheapest to ask.
@@ -957,7 +957,13 @@ type Hint struct {
 	TicketIds   []string `protobuf:"bytes,2,rep,name=ticket_ids,json=ticketIds,proto3" json:"ticket_ids,omitempty"`
 	MatchIds    []string `protobuf:"bytes,3,rep,name=match_ids,json=matchIds,proto3" json:"match_ids,omitempty"`
 	// Send LookServer.
-	Server        bool `protobuf:"varint,4,opt,name=server,proto3" json:"server,omitempty"`
+	Server bool `protobuf:"varint,4,opt,name=server,proto3" json:"server,omitempty"`
+	// What a look would have shown, in place of an id.
+	Tickets []*TicketView `protobuf:"bytes,5,rep,name=tickets,proto3" json:"tickets,omitempty"`
+	Matches []*MatchView  `protobuf:"bytes,6,rep,name=matches,proto3" json:"matches,omitempty"`
+	// The run of the agent that the views are for, and when they were made.
+	Instance      uint64 `protobuf:"fixed64,7,opt,name=instance,proto3" json:"instance,omitempty"`
+	Now           int64  `protobuf:"varint,8,opt,name=now,proto3" json:"now,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1018,6 +1024,34 @@ func (x *Hint) GetServer() bool {
 		return x.Server
 	}
 	return false
+}
+
+func (x *Hint) GetTickets() []*TicketView {
+	if x != nil {
+		return x.Tickets
+	}
+	return nil
+}
+
+func (x *Hint) GetMatches() []*MatchView {
+	if x != nil {
+		return x.Matches
+	}
+	return nil
+}
+
+func (x *Hint) GetInstance() uint64 {
+	if x != nil {
+		return x.Instance
+	}
+	return 0
+}
+
+func (x *Hint) GetNow() int64 {
+	if x != nil {
+		return x.Now
+	}
+	return 0
 }
 
 // Sent to every coordinator while the game is alive.
@@ -2705,13 +2739,17 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"\x05Error\x12+\n" +
 	"\x05fault\x18\x01 \x01(\x0e2\x15.muster.wire.v1.FaultR\x05fault\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12$\n" +
-	"\x0eretry_after_ms\x18\x03 \x01(\x05R\fretryAfterMs\"|\n" +
+	"\x0eretry_after_ms\x18\x03 \x01(\x05R\fretryAfterMs\"\x95\x02\n" +
 	"\x04Hint\x12 \n" +
 	"\vcoordinator\x18\x01 \x01(\tR\vcoordinator\x12\x1d\n" +
 	"\n" +
 	"ticket_ids\x18\x02 \x03(\tR\tticketIds\x12\x1b\n" +
 	"\tmatch_ids\x18\x03 \x03(\tR\bmatchIds\x12\x16\n" +
-	"\x06server\x18\x04 \x01(\bR\x06server\"\xbf\x01\n" +
+	"\x06server\x18\x04 \x01(\bR\x06server\x124\n" +
+	"\atickets\x18\x05 \x03(\v2\x1a.muster.wire.v1.TicketViewR\atickets\x123\n" +
+	"\amatches\x18\x06 \x03(\v2\x19.muster.wire.v1.MatchViewR\amatches\x12\x1a\n" +
+	"\binstance\x18\a \x01(\x06R\binstance\x12\x10\n" +
+	"\x03now\x18\b \x01(\x03R\x03now\"\xbf\x01\n" +
 	"\x04Beat\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\x06R\binstance\x12\x1e\n" +
 	"\n" +
@@ -2973,30 +3011,32 @@ var file_muster_wire_v1_wire_proto_depIdxs = []int32{
 	41, // 32: muster.wire.v1.Result.queues:type_name -> muster.v1.GetQueuesResponse
 	27, // 33: muster.wire.v1.Result.lock:type_name -> muster.wire.v1.LockView
 	0,  // 34: muster.wire.v1.Error.fault:type_name -> muster.wire.v1.Fault
-	32, // 35: muster.wire.v1.Beat.admitted:type_name -> muster.wire.v1.Beat.AdmittedEntry
-	1,  // 36: muster.wire.v1.Register.role:type_name -> muster.wire.v1.Role
-	42, // 37: muster.wire.v1.ServerView.announcement:type_name -> muster.v1.Announcement
-	33, // 38: muster.wire.v1.ServerView.arriving:type_name -> muster.wire.v1.ServerView.ArrivingEntry
-	43, // 39: muster.wire.v1.Cancel.reason:type_name -> muster.v1.Reason
-	2,  // 40: muster.wire.v1.LookTicket.freshness:type_name -> muster.wire.v1.Freshness
-	44, // 41: muster.wire.v1.TicketView.ticket:type_name -> muster.v1.Ticket
-	19, // 42: muster.wire.v1.TicketView.route:type_name -> muster.wire.v1.Route
-	45, // 43: muster.wire.v1.Route.players:type_name -> muster.v1.Traveller
-	43, // 44: muster.wire.v1.Travel.failure:type_name -> muster.v1.Reason
-	46, // 45: muster.wire.v1.Admission.response:type_name -> muster.v1.AdmitResponse
-	18, // 46: muster.wire.v1.Admission.ticket:type_name -> muster.wire.v1.TicketView
-	2,  // 47: muster.wire.v1.LookMatch.freshness:type_name -> muster.wire.v1.Freshness
-	47, // 48: muster.wire.v1.MatchView.state:type_name -> muster.v1.MatchState
-	43, // 49: muster.wire.v1.MatchView.reason:type_name -> muster.v1.Reason
-	48, // 50: muster.wire.v1.MatchView.revoked:type_name -> muster.v1.SeatRevoked
-	49, // 51: muster.wire.v1.MatchView.roster:type_name -> muster.v1.Match
-	50, // 52: muster.wire.v1.Move.parties:type_name -> muster.v1.Party
-	43, // 53: muster.wire.v1.Dropped.reason:type_name -> muster.v1.Reason
-	54, // [54:54] is the sub-list for method output_type
-	54, // [54:54] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	18, // 35: muster.wire.v1.Hint.tickets:type_name -> muster.wire.v1.TicketView
+	23, // 36: muster.wire.v1.Hint.matches:type_name -> muster.wire.v1.MatchView
+	32, // 37: muster.wire.v1.Beat.admitted:type_name -> muster.wire.v1.Beat.AdmittedEntry
+	1,  // 38: muster.wire.v1.Register.role:type_name -> muster.wire.v1.Role
+	42, // 39: muster.wire.v1.ServerView.announcement:type_name -> muster.v1.Announcement
+	33, // 40: muster.wire.v1.ServerView.arriving:type_name -> muster.wire.v1.ServerView.ArrivingEntry
+	43, // 41: muster.wire.v1.Cancel.reason:type_name -> muster.v1.Reason
+	2,  // 42: muster.wire.v1.LookTicket.freshness:type_name -> muster.wire.v1.Freshness
+	44, // 43: muster.wire.v1.TicketView.ticket:type_name -> muster.v1.Ticket
+	19, // 44: muster.wire.v1.TicketView.route:type_name -> muster.wire.v1.Route
+	45, // 45: muster.wire.v1.Route.players:type_name -> muster.v1.Traveller
+	43, // 46: muster.wire.v1.Travel.failure:type_name -> muster.v1.Reason
+	46, // 47: muster.wire.v1.Admission.response:type_name -> muster.v1.AdmitResponse
+	18, // 48: muster.wire.v1.Admission.ticket:type_name -> muster.wire.v1.TicketView
+	2,  // 49: muster.wire.v1.LookMatch.freshness:type_name -> muster.wire.v1.Freshness
+	47, // 50: muster.wire.v1.MatchView.state:type_name -> muster.v1.MatchState
+	43, // 51: muster.wire.v1.MatchView.reason:type_name -> muster.v1.Reason
+	48, // 52: muster.wire.v1.MatchView.revoked:type_name -> muster.v1.SeatRevoked
+	49, // 53: muster.wire.v1.MatchView.roster:type_name -> muster.v1.Match
+	50, // 54: muster.wire.v1.Move.parties:type_name -> muster.v1.Party
+	43, // 55: muster.wire.v1.Dropped.reason:type_name -> muster.v1.Reason
+	56, // [56:56] is the sub-list for method output_type
+	56, // [56:56] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_muster_wire_v1_wire_proto_init() }
