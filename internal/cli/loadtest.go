@@ -41,8 +41,8 @@ type loadtestCmd struct {
 	Lobbies     *int   `placeholder:"N" group:"Games" help:"Simulated lobbies (default: 100, or 200 with --rollout)."`
 	Arenas      int    `default:"16" group:"Games" help:"Simulated match servers."`
 	Slots       *int   `placeholder:"N" group:"Games" help:"Matches that each holds at once (default: 250, or 10 with --rollout)."`
-	Via         string `default:"package" enum:"package,http" group:"Games" help:"How games call their agents: package or http."`
-	Batch       int    `default:"200" group:"Games" help:"The most items in one call. 1 uses no batch calls."`
+	Via         string `default:"package" enum:"package,http,protobuf" group:"Games" help:"How games call their agents: package, http (JSON) or protobuf (also over HTTP)."`
+	Batch       int    `default:"200" group:"Games" help:"The most tickets or players in one call. 1 uses the single calls."`
 	Connections int    `default:"2" group:"Games" help:"NATS connections that the agents share."`
 
 	Cancels         float64 `placeholder:"SHARE" group:"Faults" help:"The share of tickets that are cancelled, from 0 to 1."`
@@ -117,7 +117,7 @@ func (c *loadtestCmd) options(log *slog.Logger) loadtest.Options {
 		},
 		Returning: c.Returning, SecondEnqueues: c.SecondEnqueues, Waiting: c.Waiting,
 		Rollout: c.Rollout, Players: c.Players, Surplus: c.Surplus, NoDirectHop: c.NoDirectHop,
-		ViaHTTP: c.Via == "http", Connections: c.Connections,
+		Via: loadtest.Via(c.Via), Connections: c.Connections,
 		NATS: c.NATS, Connect: c.Credentials.options("loadtest", log),
 		Replicas: c.Replicas, SyncAlways: c.SyncAlways, DropHints: c.DropHints, Baseline: c.Baseline,
 		NoMetrics: c.NoMetrics, Logger: log,

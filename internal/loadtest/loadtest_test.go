@@ -67,8 +67,8 @@ func passes(t *testing.T, opts Options) *Report {
 func TestEveryTicketArrives(t *testing.T) {
 	for name, change := range map[string]func(*Options){
 		"through the package":        func(*Options) {},
-		"over HTTP":                  func(o *Options) { o.ViaHTTP = true },
-		"over HTTP, one call each":   func(o *Options) { o.ViaHTTP, o.Batch = true, 1 },
+		"over HTTP":                  func(o *Options) { o.Via = ViaJSON },
+		"protobuf, one call each":    func(o *Options) { o.Via, o.Batch = ViaProtobuf, 1 },
 		"at a set rate":              func(o *Options) { o.Tickets, o.Rate, o.Duration = 200, 1000, time.Minute },
 		"with few slots":             func(o *Options) { o.Slots = 3 },
 		"on a thousand lobbies":      func(o *Options) { o.Lobbies, o.Tickets, o.Batch = 1000, 2000, 1 },

@@ -66,7 +66,7 @@ type Options struct {
 	NoDirectHop bool
 
 	NoMetrics   bool
-	ViaHTTP     bool
+	Via         Via
 	Connections int
 	// Coordinators is how many to run in this process.
 	Coordinators int

@@ -172,8 +172,8 @@ func (r *rig) startAgents(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if r.opts.ViaHTTP {
-		if r.sidecars, err = serveSidecars(r.fail); err != nil {
+	if r.opts.Via == ViaJSON || r.opts.Via == ViaProtobuf {
+		if r.sidecars, err = serveSidecars(r.opts.Via, r.fail); err != nil {
 			return err
 		}
 		r.closers = append(r.closers, r.sidecars.close)
@@ -218,7 +218,7 @@ func (r *rig) newLobby(spec *game.VenueSpec) (service, error) {
 		return nil, err
 	}
 	if spec.Lobby = agent; r.sidecars != nil {
-		spec.Lobby = musterv1connect.NewLobbyServiceClient(r.sidecars.client, r.sidecars.mount(spec.ID, agent), plainJSON)
+		spec.Lobby = musterv1connect.NewLobbyServiceClient(r.sidecars.client, r.sidecars.mount(spec.ID, agent), r.sidecars.encoding)
 	}
 	return abrupt{agent}, nil
 }
@@ -238,7 +238,7 @@ func (r *rig) newTransit(spec *game.VenueSpec) (service, error) {
 		return nil, err
 	}
 	if spec.Transit = agent; r.sidecars != nil {
-		spec.Transit = musterv1connect.NewTransitServiceClient(r.sidecars.client, r.sidecars.mount(spec.ID, agent), plainJSON)
+		spec.Transit = musterv1connect.NewTransitServiceClient(r.sidecars.client, r.sidecars.mount(spec.ID, agent), r.sidecars.encoding)
 	}
 	return abrupt{agent}, nil
 }

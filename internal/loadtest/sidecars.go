@@ -10,26 +10,38 @@ import (
 	"github.com/mustermm/muster/internal/httpapi"
 )
 
-// plainJSON is what a game in any language can send.
-var plainJSON = connect.WithClientOptions(connect.WithProtoJSON(), connect.WithAcceptCompression("gzip", nil, nil))
+// Via is how games call their agents.
+type Via string
+
+// The ways through a sidecar. With any other, agents are called as Go values.
+const (
+	ViaJSON     Via = "http"
+	ViaProtobuf Via = "protobuf"
+)
 
 // sidecars serves every agent's HTTP API on one loopback port, each under its own path.
 type sidecars struct {
-	url    string
-	mux    *http.ServeMux
-	server *http.Server
-	client *http.Client
+	url      string
+	mux      *http.ServeMux
+	server   *http.Server
+	client   *connections
+	encoding connect.ClientOption
 }
 
-func serveSidecars(fail func(error)) (*sidecars, error) {
+func serveSidecars(via Via, fail func(error)) (*sidecars, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
+	codec := connect.WithProtoJSON()
+	if via == ViaProtobuf {
+		codec = connect.WithCodec(httpapi.BinaryCodec{})
+	}
 	s := &sidecars{
-		url:    "http://" + listener.Addr().String(),
-		mux:    http.NewServeMux(),
-		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: maxInFlight, DisableCompression: true}},
+		url:      "http://" + listener.Addr().String(),
+		mux:      http.NewServeMux(),
+		client:   &connections{address: listener.Addr().String()},
+		encoding: connect.WithClientOptions(codec, connect.WithAcceptCompression("gzip", nil, nil)),
 	}
 	s.server = &http.Server{Handler: httpapi.Guard(s.mux, ""), ReadHeaderTimeout: startTimeout}
 	go func() {
@@ -47,6 +59,6 @@ func (s *sidecars) mount(id string, agent interface{ Handler() (string, http.Han
 }
 
 func (s *sidecars) close() {
-	s.client.CloseIdleConnections()
+	s.client.close()
 	_ = s.server.Close() // The run is over, and nothing depends on it.
 }

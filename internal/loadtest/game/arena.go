@@ -69,10 +69,6 @@ func (w *World) AddArena(address string, slots int, api musterv1connect.TransitS
 	}
 	a.starts = pump[*musterv1.Assembled, struct{}]{
 		world: w,
-		one: func(ctx context.Context, match *musterv1.Assembled) (struct{}, error) {
-			_, err := api.StartMatch(ctx, startRequest(match))
-			return struct{}{}, err
-		},
 		many: func(ctx context.Context, matches []*musterv1.Assembled) ([]outcome[struct{}], error) {
 			resp, err := api.StartMatchBatch(ctx, &musterv1.StartMatchBatchRequest{Requests: convert(matches, startRequest)})
 			return convert(resp.GetResults(), matchOutcome), err
@@ -81,10 +77,6 @@ func (w *World) AddArena(address string, slots int, api musterv1connect.TransitS
 	}
 	a.ends = pump[string, struct{}]{
 		world: w,
-		one: func(ctx context.Context, id string) (struct{}, error) {
-			_, err := api.EndMatch(ctx, endRequest(id))
-			return struct{}{}, err
-		},
 		many: func(ctx context.Context, ids []string) ([]outcome[struct{}], error) {
 			resp, err := api.EndMatchBatch(ctx, &musterv1.EndMatchBatchRequest{Requests: convert(ids, endRequest)})
 			return convert(resp.GetResults(), matchOutcome), err

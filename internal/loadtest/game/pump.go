@@ -10,13 +10,15 @@ const (
 	// A pump has this many items with its agent at most, in at least leastCalls calls.
 	pumpItems  = 512
 	leastCalls = 4
+	// matchBatch is the most matches that one call starts or ends.
+	matchBatch = 200
 )
 
 // pump turns a stream of requests into calls without holding any back: what gathers while its workers are
 // busy goes in the next batch. Workers are started on demand and kept.
 type pump[Req, Resp any] struct {
 	world *World
-	// one is used when the batch size is 1, and many otherwise. many gives one outcome a request, in order.
+	// one, if set, is used when the batch size is 1. many gives one outcome a request, in order.
 	one  func(context.Context, Req) (Resp, error)
 	many func(context.Context, []Req) ([]outcome[Resp], error)
 	// done gets each request's last answer.
@@ -31,6 +33,13 @@ type pump[Req, Resp any] struct {
 type outcome[Resp any] struct {
 	resp Resp
 	err  error
+}
+
+func (p *pump[Req, Resp]) batchSize() int {
+	if p.one == nil {
+		return matchBatch
+	}
+	return p.world.Batch
 }
 
 func (p *pump[Req, Resp]) push(reqs ...Req) {
@@ -50,7 +59,7 @@ func (p *pump[Req, Resp]) recruit() {
 	case p.idle > 0:
 		p.idle--
 		p.wake.Signal()
-	case p.workers < max(leastCalls, pumpItems/p.world.Batch):
+	case p.workers < max(leastCalls, pumpItems/p.batchSize()):
 		if p.workers++; p.workers == 1 {
 			p.wake.L = &p.mu
 			context.AfterFunc(p.world.ctx, p.dismiss)
@@ -68,7 +77,7 @@ func (p *pump[Req, Resp]) dismiss() {
 func (p *pump[Req, Resp]) work() {
 	for batch := p.take(); batch != nil; batch = p.take() {
 		size := len(batch)
-		if p.world.Batch == 1 {
+		if p.batchSize() == 1 {
 			resp, err := Call(p.world.ctx, p.one, batch[0])
 			p.finish(batch[0], resp, err)
 		} else {
@@ -87,7 +96,7 @@ func (p *pump[Req, Resp]) take() []Req {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for p.world.ctx.Err() == nil {
-		if n := min(len(p.queue), p.world.Batch); n > 0 {
+		if n := min(len(p.queue), p.batchSize()); n > 0 {
 			batch := p.queue[:n:n]
 			if p.queue = p.queue[n:]; len(p.queue) > 0 {
 				p.recruit()

@@ -30,7 +30,7 @@ type Faults struct {
 type Settings struct {
 	Run   audit.Run
 	Audit *audit.Audit
-	// Batch is the most items in one call. At 1 the batch calls are not used.
+	// Batch is the most tickets or players in one call. At 1 each has a single call.
 	Batch  int
 	Seed   uint64
 	Faults Faults
