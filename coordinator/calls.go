@@ -16,6 +16,8 @@ import (
 const (
 	// maxCallWait is how long an op may wait for its round. By then its agent has sent it again.
 	maxCallWait = 2 * time.Second
+	// hopelessLag is the wait after which an op is not begun, because its reply would come too late.
+	hopelessLag = maxCallWait * 3 / 4
 	// busyLag is the wait for a round at which new tickets are refused, so that the rest is answered in time.
 	busyLag = maxCallWait / 2
 	// stopPatience bounds each step of a clean stop that needs NATS.

@@ -47,6 +47,8 @@ type job struct {
 	index int
 	// shows is the ticket or match that the result shows, and that so needs no hint.
 	shows string
+	// needless, if set, says when the op can get an empty result without being run.
+	needless func() bool
 	// arrival is set for an Enqueue.
 	arrival *arrival
 }

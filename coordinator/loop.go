@@ -136,9 +136,8 @@ func (l *loop) spaceOut(ctx context.Context) {
 func (l *loop) round(ctx context.Context) error {
 	group := l.upcoming
 	if l.upcoming = nil; group == nil {
-		group = l.inbox.takeRound()
+		group = l.takeRound()
 	}
-	l.lag.Store(int64(longestWait(group)))
 	l.limitArrivals(group)
 	rest, err := l.committer.Send(ctx, group, l)
 	if rest != nil || err != nil {
@@ -168,19 +167,42 @@ func (l *loop) Follow(ran []*store.Txn, drafts record.Reader) []*store.Txn {
 // Upcoming implements store.Sequel: it takes the next round early, if there is a backlog.
 func (l *loop) Upcoming() []*store.Txn {
 	if l.inbox.backlogged() {
-		l.upcoming = l.inbox.takeRound()
+		l.upcoming = l.takeRound()
 	}
 	return l.upcoming
 }
 
-func longestWait(group []*store.Txn) (longest time.Duration) {
-	now := time.Now()
-	for _, txn := range group {
-		if call := txn.Work.(*job).call; call != nil {
-			longest = max(longest, now.Sub(call.received))
+// takeRound returns the next jobs, less the ops that it can answer at once. Reading the records of those
+// that have waited too long would make the rest late as well.
+func (l *loop) takeRound() []*store.Txn {
+	now, longest := time.Now(), time.Duration(0)
+	group := slices.DeleteFunc(l.inbox.takeRound(), func(txn *store.Txn) bool {
+		j := txn.Work.(*job)
+		if j.call == nil {
+			return false
 		}
+		waited := now.Sub(j.call.received)
+		longest = max(longest, waited)
+		switch {
+		case j.needless != nil && j.needless():
+			l.dismiss(j, nil)
+		case waited > hopelessLag:
+			l.dismiss(j, errStaleCall)
+		default:
+			return false
+		}
+		return true
+	})
+	l.lag.Store(int64(longest))
+	return group
+}
+
+// dismiss answers an op that has not been carried out.
+func (l *loop) dismiss(j *job, err error) {
+	if l.dropTentative(j); err != nil {
+		j.call.fail(j.index, err)
 	}
-	return longest
+	l.out.answered = append(l.out.answered, j.call)
 }
 
 // finish carries out the effects of a committed job, and completes it.
@@ -307,8 +329,7 @@ func (l *loop) turnAway() {
 	for group := l.inbox.takeRound(); len(group) > 0; group = l.inbox.takeRound() {
 		for _, txn := range group {
 			if j := txn.Work.(*job); j.call != nil {
-				j.call.fail(j.index, errStopping)
-				l.out.answered = append(l.out.answered, j.call)
+				l.dismiss(j, errStopping)
 			}
 		}
 	}

@@ -78,7 +78,9 @@ func (a asker) lookTicket(look *wirev1.LookTicket) (*job, error) {
 		return nil
 	})
 	j.Relaxed = look.Freshness != wirev1.Freshness_FRESHNESS_UNSPECIFIED
-	if show := j.done; look.Explain {
+	show := j.done
+	switch {
+	case look.Explain:
 		j.done = func(r record.Reader, err error) {
 			show(r, err)
 			view := a.result().Ticket.GetTicket()
@@ -88,6 +90,13 @@ func (a asker) lookTicket(look *wirev1.LookTicket) (*job, error) {
 			if holder := a.loop.explain(key, view, r); holder != "" {
 				a.call.open.Add(1)
 				a.loop.out.questions[holder] = append(a.loop.out.questions[holder], question{key, view, a.call})
+			}
+		}
+	case look.WaitingIn != nil:
+		j.needless = func() bool { return a.loop.surelyWaits(key, *look.WaitingIn) }
+		j.done = func(r record.Reader, err error) {
+			if show(r, err); err == nil {
+				a.result().Holder = a.loop.otherHolder(key, r)
 			}
 		}
 	}

@@ -65,11 +65,19 @@ type question struct {
 
 // explain adds to a waiting ticket's view why it waits, or returns the coordinator that knows.
 func (l *loop) explain(key record.Key, view *musterv1.Ticket, r record.Reader) (holder string) {
-	t := record.Get[*storev1.Ticket](r, key)
-	if t.Phase != storev1.TicketPhase_TICKET_PHASE_QUEUED {
+	if record.Get[*storev1.Ticket](r, key).Phase != storev1.TicketPhase_TICKET_PHASE_QUEUED {
 		return ""
 	}
 	if view.Waiting = l.whyWaiting(key); view.Waiting != nil {
+		return ""
+	}
+	return l.otherHolder(key, r)
+}
+
+// otherHolder is the coordinator whose shard a ticket waits in, unless that is this one.
+func (l *loop) otherHolder(key record.Key, r record.Reader) string {
+	t := record.Get[*storev1.Ticket](r, key)
+	if t.GetPhase() != storev1.TicketPhase_TICKET_PHASE_QUEUED {
 		return ""
 	}
 	if ticket := l.matchable(t, nil); ticket != nil && l.holders[cellOf(t, ticket)] != l.opts.ID {

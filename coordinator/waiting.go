@@ -44,6 +44,13 @@ const (
 	released
 )
 
+// surelyWaits reports whether a ticket is in a pool here and in no other, so that a routine look need not read it.
+// If the news of a change was lost too, the look that posts it again finds out.
+func (l *loop) surelyWaits(key record.Key, attempt uint32) bool {
+	w := l.waiting[key]
+	return w != nil && w.attempt == attempt && w.place == inPool && w.committed && !w.offered && !w.guest() && !w.shard.queue.paused
+}
+
 // holdTentatively lets the tickets that a job has queued, in memory so far, be matched in the same round.
 func (l *loop) holdTentatively(j *job, drafts record.Reader) {
 	for _, effect := range j.step.Effects {

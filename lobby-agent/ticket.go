@@ -303,8 +303,14 @@ func (t *ticket) look(freshness wirev1.Freshness, then func()) {
 	}
 	look := &wirev1.LookTicket{TicketId: t.id, Freshness: freshness}
 	look.Repost = freshness != agent.Hinted && !l.Now.Before(t.repostAt) && (!known || t.state() == queued)
+	if freshness == agent.Routine && !look.Repost && t.state() == queued && !t.view.Returned && !t.view.Moving {
+		look.WaitingIn = &t.view.Attempt
+	}
 	t.watch.Begin()
 	t.ask(link.Owed, nil, &wirev1.Op{Kind: &wirev1.Op_LookTicket{LookTicket: look}}, func(answer link.Answer) {
+		if answer.Err == nil && answer.Result.Ticket == nil {
+			t.watch.Heard(l.Core, false, agent.LookInterval)
+		}
 		if look.Repost && !t.view.GetReturned() {
 			t.posted(answer)
 		}

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/mustermm/muster/internal/agent/link"
@@ -80,7 +81,7 @@ func (w *Watch) End(c *Core, answer link.Answer) (again bool) {
 // Answered notes who has the ticket or match in memory.
 func (w *Watch) Answered(answer link.Answer) {
 	if answer.Err == nil {
-		w.Coordinator = answer.Coordinator
+		w.Coordinator = cmp.Or(answer.Result.GetHolder(), answer.Coordinator)
 	}
 }
 

@@ -782,16 +782,18 @@ func (*Op_Backfill) isOp_Kind() {}
 func (*Op_Rejoin) isOp_Kind() {}
 
 type Result struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Error         *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
-	Ticket        *TicketView            `protobuf:"bytes,2,opt,name=ticket,proto3" json:"ticket,omitempty"`
-	Match         *MatchView             `protobuf:"bytes,3,opt,name=match,proto3" json:"match,omitempty"`
-	Server        *ServerView            `protobuf:"bytes,4,opt,name=server,proto3" json:"server,omitempty"`
-	Admission     *Admission             `protobuf:"bytes,5,opt,name=admission,proto3" json:"admission,omitempty"`
-	Route         *Route                 `protobuf:"bytes,6,opt,name=route,proto3" json:"route,omitempty"`
-	TicketIds     []string               `protobuf:"bytes,7,rep,name=ticket_ids,json=ticketIds,proto3" json:"ticket_ids,omitempty"`
-	Queues        *v1.GetQueuesResponse  `protobuf:"bytes,8,opt,name=queues,proto3" json:"queues,omitempty"`
-	Lock          *LockView              `protobuf:"bytes,9,opt,name=lock,proto3" json:"lock,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Error     *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	Ticket    *TicketView            `protobuf:"bytes,2,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	Match     *MatchView             `protobuf:"bytes,3,opt,name=match,proto3" json:"match,omitempty"`
+	Server    *ServerView            `protobuf:"bytes,4,opt,name=server,proto3" json:"server,omitempty"`
+	Admission *Admission             `protobuf:"bytes,5,opt,name=admission,proto3" json:"admission,omitempty"`
+	Route     *Route                 `protobuf:"bytes,6,opt,name=route,proto3" json:"route,omitempty"`
+	TicketIds []string               `protobuf:"bytes,7,rep,name=ticket_ids,json=ticketIds,proto3" json:"ticket_ids,omitempty"`
+	Queues    *v1.GetQueuesResponse  `protobuf:"bytes,8,opt,name=queues,proto3" json:"queues,omitempty"`
+	Lock      *LockView              `protobuf:"bytes,9,opt,name=lock,proto3" json:"lock,omitempty"`
+	// The coordinator that holds a waiting ticket, if that is another. It is the cheapest to ask.
+	Holder        string `protobuf:"bytes,10,opt,name=holder,proto3" json:"holder,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -887,6 +889,13 @@ func (x *Result) GetLock() *LockView {
 		return x.Lock
 	}
 	return nil
+}
+
+func (x *Result) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
 }
 
 type Error struct {
@@ -1550,7 +1559,9 @@ type LookTicket struct {
 	// Say why a queued ticket waits.
 	Explain bool `protobuf:"varint,3,opt,name=explain,proto3" json:"explain,omitempty"`
 	// Publish a queued ticket's queue message again, in case it was lost.
-	Repost        bool `protobuf:"varint,4,opt,name=repost,proto3" json:"repost,omitempty"`
+	Repost bool `protobuf:"varint,4,opt,name=repost,proto3" json:"repost,omitempty"`
+	// The attempt in which the agent last saw the ticket wait. If it plainly still does, the result holds no view.
+	WaitingIn     *uint32 `protobuf:"varint,5,opt,name=waiting_in,json=waitingIn,proto3,oneof" json:"waiting_in,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1611,6 +1622,13 @@ func (x *LookTicket) GetRepost() bool {
 		return x.Repost
 	}
 	return false
+}
+
+func (x *LookTicket) GetWaitingIn() uint32 {
+	if x != nil && x.WaitingIn != nil {
+		return *x.WaitingIn
+	}
+	return 0
 }
 
 type ListTickets struct {
@@ -2724,7 +2742,7 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"\bbackfill\x18\x16 \x01(\v2\x18.muster.wire.v1.BackfillH\x00R\bbackfill\x120\n" +
 	"\x06rejoin\x18\x17 \x01(\v2\x16.muster.wire.v1.RejoinH\x00R\x06rejoin\x12\x14\n" +
 	"\x05trace\x18\x1e \x01(\tR\x05traceB\x06\n" +
-	"\x04kind\"\xb7\x03\n" +
+	"\x04kind\"\xcf\x03\n" +
 	"\x06Result\x12+\n" +
 	"\x05error\x18\x01 \x01(\v2\x15.muster.wire.v1.ErrorR\x05error\x122\n" +
 	"\x06ticket\x18\x02 \x01(\v2\x1a.muster.wire.v1.TicketViewR\x06ticket\x12/\n" +
@@ -2735,7 +2753,9 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"\n" +
 	"ticket_ids\x18\a \x03(\tR\tticketIds\x124\n" +
 	"\x06queues\x18\b \x01(\v2\x1c.muster.v1.GetQueuesResponseR\x06queues\x12,\n" +
-	"\x04lock\x18\t \x01(\v2\x18.muster.wire.v1.LockViewR\x04lock\"t\n" +
+	"\x04lock\x18\t \x01(\v2\x18.muster.wire.v1.LockViewR\x04lock\x12\x16\n" +
+	"\x06holder\x18\n" +
+	" \x01(\tR\x06holder\"t\n" +
 	"\x05Error\x12+\n" +
 	"\x05fault\x18\x01 \x01(\x0e2\x15.muster.wire.v1.FaultR\x05fault\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12$\n" +
@@ -2794,13 +2814,16 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"\x06Resume\x12\x1b\n" +
 	"\tticket_id\x18\x01 \x01(\tR\bticketId\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12\x12\n" +
-	"\x04held\x18\x03 \x01(\bR\x04held\"\x94\x01\n" +
+	"\x04held\x18\x03 \x01(\bR\x04held\"\xc7\x01\n" +
 	"\n" +
 	"LookTicket\x12\x1b\n" +
 	"\tticket_id\x18\x01 \x01(\tR\bticketId\x127\n" +
 	"\tfreshness\x18\x02 \x01(\x0e2\x19.muster.wire.v1.FreshnessR\tfreshness\x12\x18\n" +
 	"\aexplain\x18\x03 \x01(\bR\aexplain\x12\x16\n" +
-	"\x06repost\x18\x04 \x01(\bR\x06repost\"#\n" +
+	"\x06repost\x18\x04 \x01(\bR\x06repost\x12\"\n" +
+	"\n" +
+	"waiting_in\x18\x05 \x01(\rH\x00R\twaitingIn\x88\x01\x01B\r\n" +
+	"\v_waiting_in\"#\n" +
 	"\vListTickets\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\tR\x05after\"\xcc\x01\n" +
 	"\n" +
@@ -3069,6 +3092,7 @@ func file_muster_wire_v1_wire_proto_init() {
 		(*Op_Backfill)(nil),
 		(*Op_Rejoin)(nil),
 	}
+	file_muster_wire_v1_wire_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -355,6 +355,7 @@ func (m *Result) CloneVT() *Result {
 	r.Admission = m.Admission.CloneVT()
 	r.Route = m.Route.CloneVT()
 	r.Lock = m.Lock.CloneVT()
+	r.Holder = m.Holder
 	if rhs := m.TicketIds; rhs != nil {
 		tmpContainer := make([]string, len(rhs))
 		copy(tmpContainer, rhs)
@@ -623,6 +624,10 @@ func (m *LookTicket) CloneVT() *LookTicket {
 	r.Freshness = m.Freshness
 	r.Explain = m.Explain
 	r.Repost = m.Repost
+	if rhs := m.WaitingIn; rhs != nil {
+		tmpVal := *rhs
+		r.WaitingIn = &tmpVal
+	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = make([]byte, len(m.unknownFields))
 		copy(r.unknownFields, m.unknownFields)
@@ -1778,6 +1783,9 @@ func (this *Result) EqualVT(that *Result) bool {
 	if !this.Lock.EqualVT(that.Lock) {
 		return false
 	}
+	if this.Holder != that.Holder {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
@@ -2148,6 +2156,9 @@ func (this *LookTicket) EqualVT(that *LookTicket) bool {
 		return false
 	}
 	if this.Repost != that.Repost {
+		return false
+	}
+	if p, q := this.WaitingIn, that.WaitingIn; (p == nil && q != nil) || (p != nil && (q == nil || *p != *q)) {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -3429,6 +3440,13 @@ func (m *Result) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if len(m.Holder) > 0 {
+		i -= len(m.Holder)
+		copy(dAtA[i:], m.Holder)
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Holder)))
+		i--
+		dAtA[i] = 0x52
+	}
 	if m.Lock != nil {
 		size, err := m.Lock.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
@@ -4184,6 +4202,11 @@ func (m *LookTicket) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.WaitingIn != nil {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(*m.WaitingIn))
+		i--
+		dAtA[i] = 0x28
 	}
 	if m.Repost {
 		i--
@@ -5689,6 +5712,10 @@ func (m *Result) SizeVT() (n int) {
 		l = m.Lock.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
+	l = len(m.Holder)
+	if l > 0 {
+		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -5963,6 +5990,9 @@ func (m *LookTicket) SizeVT() (n int) {
 	}
 	if m.Repost {
 		n += 2
+	}
+	if m.WaitingIn != nil {
+		n += 1 + protohelpers.SizeOfVarint(uint64(*m.WaitingIn))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -8172,6 +8202,38 @@ func (m *Result) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 10:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Holder", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Holder = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -9897,6 +9959,26 @@ func (m *LookTicket) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Repost = bool(v != 0)
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field WaitingIn", wireType)
+			}
+			var v uint32
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.WaitingIn = &v
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
