@@ -14,6 +14,7 @@ import (
 	"github.com/goccy/go-yaml"
 
 	"github.com/mustermm/muster/internal/access/accesstest"
+	"github.com/mustermm/muster/internal/proctest"
 )
 
 const natsModule = "github.com/nats-io/nats-server/v2"
@@ -42,7 +43,7 @@ func TestMain(m *testing.M) {
 
 // built returns a command that inherits no flag from the environment.
 func built(t *testing.T, name string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(t.Context(), filepath.Join(bin, name), args...)
+	cmd := proctest.Command(t.Context(), filepath.Join(bin, name), args...)
 	cmd.Dir, cmd.Env = t.TempDir(), []string{}
 	return cmd
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mustermm/muster/internal/faults/rig"
+	"github.com/mustermm/muster/internal/proctest"
 )
 
 const (
@@ -72,7 +73,7 @@ func launch(t *testing.T, env []string, program string, args ...string) *process
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), hang)
 	dir := t.TempDir()
-	p := &process{exec.CommandContext(ctx, program, args...), t, ctx, filepath.Join(dir, "output")}
+	p := &process{proctest.Command(ctx, program, args...), t, ctx, filepath.Join(dir, "output")}
 	output := must(os.Create(p.output))
 	p.Dir, p.Stdout, p.Stderr = dir, output, output
 	p.Env = append([]string{"HOME=" + dir}, env...)

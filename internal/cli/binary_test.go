@@ -17,6 +17,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/mustermm/muster/internal/proctest"
 )
 
 // These helpers drive the built binary as a user would: flags, signals and JSON over HTTP.
@@ -51,7 +53,7 @@ func TestMain(m *testing.M) {
 func command(t *testing.T, args ...string) *exec.Cmd {
 	t.Helper()
 	isVariable := func(s string) bool { return strings.HasPrefix(s, "MUSTER_") }
-	cmd := exec.CommandContext(t.Context(), binary, slices.DeleteFunc(slices.Clone(args), isVariable)...)
+	cmd := proctest.Command(t.Context(), binary, slices.DeleteFunc(slices.Clone(args), isVariable)...)
 	cmd.Dir, cmd.Env = t.TempDir(), slices.DeleteFunc(os.Environ(), isVariable)
 	for _, arg := range args {
 		if isVariable(arg) {

@@ -7,5 +7,3 @@ import "syscall"
 // These only let the package compile. Start refuses to run where children could outlive their parent.
 
 const sigStop, sigCont = syscall.Signal(0), syscall.Signal(0)
-
-func diesWithParent() *syscall.SysProcAttr { return nil }

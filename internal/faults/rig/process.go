@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/mustermm/muster/internal/proctest"
 )
 
 // Process is a program that can be stopped and started again, on the same ports and with the same log.
@@ -75,7 +77,7 @@ func (p *Process) launch() (*exec.Cmd, error) {
 	cmd := exec.Command(p.Binary, p.Args...)
 	// Nothing is inherited, since every flag of muster can come from the environment.
 	cmd.Env = append([]string{}, p.Env...)
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, diesWithParent()
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, proctest.DiesWithParent()
 	return cmd, cmd.Start()
 }
 
