@@ -48,10 +48,7 @@ type godotServer struct {
 func startGodot(t *testing.T, url, scene, role, id string) godotServer {
 	t.Helper()
 	sidecar, listeners := startMuster(t, role+"-agent", "--id", id, "--listen", anyPort, "--nats", url)
-	// Godot 3 cannot tell which port it was given, so find it one.
-	free := must(net.Listen("tcp", anyPort))
-	address := free.Addr().String()
-	free.Close()
+	address := freeAddress()
 	game := launch(t, []string{"SIDECAR=" + listeners[role], "GAME_ADDRESS=" + address},
 		godot, "--path", must(filepath.Abs("godot")), scene+".tscn")
 	t.Cleanup(func() {

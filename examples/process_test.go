@@ -1,4 +1,4 @@
-// Package examples tests the example games, and the curl lines of the docs, against the real binary.
+// Package examples tests the example games, and the commands of the docs, against the real binary.
 package examples
 
 import (
@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,16 +23,18 @@ const (
 	hang = time.Minute
 )
 
-var muster, gogame string
+// bin holds muster, gogame and nats-server.
+var bin, muster, gogame string
 
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "muster-examples-")
 	if err != nil {
 		panic(err)
 	}
-	muster, gogame = filepath.Join(dir, "muster"), filepath.Join(dir, "gogame")
+	bin, muster, gogame = dir, filepath.Join(dir, "muster"), filepath.Join(dir, "gogame")
 	code := 1
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", dir, "..", "./gogame").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", dir, "..", "./gogame", "github.com/nats-io/nats-server/v2")
+	if out, err := build.CombinedOutput(); err != nil {
 		fmt.Fprintf(os.Stderr, "build: %v\n%s", err, out)
 	} else {
 		code = m.Run()
@@ -71,9 +74,13 @@ type process struct {
 // launch runs a program in an empty folder, with only these variables, until the test ends.
 func launch(t *testing.T, env []string, program string, args ...string) *process {
 	t.Helper()
+	return launchIn(t, t.TempDir(), env, program, args...)
+}
+
+func launchIn(t *testing.T, dir string, env []string, program string, args ...string) *process {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), hang)
-	dir := t.TempDir()
-	p := &process{proctest.Command(ctx, program, args...), t, ctx, filepath.Join(dir, "output")}
+	p := &process{proctest.Command(ctx, program, args...), t, ctx, filepath.Join(t.TempDir(), "output")}
 	output := must(os.Create(p.output))
 	p.Dir, p.Stdout, p.Stderr = dir, output, output
 	p.Env = append([]string{"HOME=" + dir}, env...)
@@ -107,13 +114,19 @@ func (p *process) finish(want ...string) {
 func startMuster(t *testing.T, args ...string) (*process, map[string]string) {
 	t.Helper()
 	p := launch(t, nil, muster, append(args, "--log-format=json")...)
-	addresses := map[string]string{}
 	listeners := 0
 	for _, arg := range args {
 		if arg == anyPort {
 			listeners++
 		}
 	}
+	return p, p.awaitReady(listeners)
+}
+
+// awaitReady reads a role's JSON log until it is ready and has that many listeners.
+func (p *process) awaitReady(listeners int) map[string]string {
+	p.t.Helper()
+	addresses := map[string]string{}
 	err := rig.Retry(p.ctx, func(context.Context) error {
 		ready := false
 		for text := range bytes.Lines(p.printed()) {
@@ -124,19 +137,26 @@ func startMuster(t *testing.T, args ...string) (*process, map[string]string) {
 			ready = ready || line.Msg == "ready"
 		}
 		if !ready || len(addresses) < listeners {
-			return fmt.Errorf("muster %s is not ready", args[0])
+			return fmt.Errorf("%q is not ready", p.Args)
 		}
 		return nil
 	})
 	if err != nil {
-		t.Fatal(err)
+		p.t.Fatal(err)
 	}
-	return p, addresses
+	return addresses
 }
 
-func startDev(t *testing.T) map[string]string {
+// freeAddress is for a program that cannot tell which port it was given.
+func freeAddress() string {
+	socket := must(net.Listen("tcp", anyPort))
+	defer socket.Close()
+	return socket.Addr().String()
+}
+
+func startDev(t *testing.T, flags ...string) map[string]string {
 	t.Helper()
-	_, addresses := startMuster(t, "dev",
-		"--admin-listen", anyPort, "--lobby-listen", anyPort, "--transit-listen", anyPort, "--nats-listen", anyPort)
+	_, addresses := startMuster(t, append([]string{"dev",
+		"--admin-listen", anyPort, "--lobby-listen", anyPort, "--transit-listen", anyPort, "--nats-listen", anyPort}, flags...)...)
 	return addresses
 }

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os/signal"
 	"time"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/mustermm/muster/internal/ctxtime"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
@@ -53,10 +55,18 @@ func (c *historyCmd) Run(out io.Writer, log *slog.Logger) error {
 		req.Kinds, write = []musterv1.HistoryKind{musterv1.HistoryKind_HISTORY_KIND_TICKET_QUEUED}, (&traceWriter{out: lines}).write
 	}
 
+	ctx := context.Background()
+	if c.Follow { // A signal is its only way to end, whereas an export that is cut short has failed.
+		var stop func()
+		ctx, stop = signal.NotifyContext(ctx, stopSignals...)
+		defer stop()
+	}
 	var incomplete error
 	for {
-		page, err := c.read(req, log)
-		if err != nil {
+		page, err := c.read(ctx, req, log)
+		if errors.Is(ctx.Err(), context.Canceled) {
+			return nil
+		} else if err != nil {
 			return err
 		}
 		if page.Gap {
@@ -88,16 +98,18 @@ func (c *historyCmd) Run(out io.Writer, log *slog.Logger) error {
 }
 
 // read waits out an outage, but only for a follower that has had an answer, so that a wrong address fails at once.
-func (c *historyCmd) read(req *musterv1.ReadHistoryRequest, log *slog.Logger) (*musterv1.ReadHistoryResponse, error) {
+func (c *historyCmd) read(ctx context.Context, req *musterv1.ReadHistoryRequest, log *slog.Logger) (*musterv1.ReadHistoryResponse, error) {
 	for try := 0; ; try++ {
-		page, err := c.client().ReadHistory(context.Background(), req)
+		page, err := c.client().ReadHistory(ctx, req)
 		if code := connect.CodeOf(err); err == nil || req.WaitSeconds == 0 || code != connect.CodeUnavailable && code != connect.CodeDeadlineExceeded {
 			return page, err
 		}
 		if try == 0 {
 			log.Warn("waiting for the coordinator", "error", err)
 		}
-		time.Sleep(followRetry)
+		if !ctxtime.Sleep(ctx, followRetry) {
+			return nil, err
+		}
 	}
 }
 

@@ -2,14 +2,21 @@ package examples
 
 import (
 	"cmp"
+	"crypto/ed25519"
+	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
+	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/golang-jwt/jwt/v5"
 )
 
 var (
@@ -28,12 +35,12 @@ type reader struct {
 	values  map[string]string // by placeholder
 }
 
-func newReader(t *testing.T, page string) *reader {
+func newReader(t *testing.T, page string, devFlags ...string) *reader {
 	t.Helper()
 	need(t, "curl")
-	text, dev := read("../docs/"+page), startDev(t)
+	text, dev := read("../docs/"+page), startDev(t, devFlags...)
 	ports := strings.NewReplacer("localhost:7451", dev["lobby"], "localhost:7452", dev["transit"])
-	prelude := ports.Replace(strings.Join(assignment.FindAllString(text, -1), "\n"))
+	prelude := ports.Replace(strings.Join(assignment.FindAllString(read("../docs/api.md")+text, -1), "\n"))
 	r := &reader{t, curlLine.FindAllStringSubmatch(text, -1), prelude, map[string]string{}}
 	if n := strings.Count(text, "\ncurl "); n == 0 || n != len(r.lines) || strings.Contains(prelude, "localhost") {
 		t.Fatalf("%s has %d curl lines, of which %d can be run, after:\n%s", page, n, len(r.lines), prelude)
@@ -49,7 +56,8 @@ type reply struct {
 	Ticket        struct{ State string }
 	Results       []struct{ Error failure }
 	Events        []struct {
-		Teleport struct {
+		ReadyCheck struct{ MatchID string }
+		Teleport   struct {
 			OrderID, MatchID string
 			Players          []struct{ ID, AccessCode string }
 		}
@@ -78,6 +86,7 @@ func (r *reader) run(line, code string) (got reply) {
 	}
 	r.values["CURSOR"], r.values["FENCE"] = cmp.Or(got.Cursor, r.values["CURSOR"]), cmp.Or(got.Fence, r.values["FENCE"])
 	for _, event := range got.Events {
+		r.values["MATCH"] = cmp.Or(event.ReadyCheck.MatchID, r.values["MATCH"])
 		order, suffix := event.Teleport, "_HOME_CODE"
 		if order.MatchID != "" {
 			r.values["MATCH"], r.values["ORDER"], suffix = order.MatchID, order.OrderID, "_CODE"
@@ -168,5 +177,32 @@ func TestEveryCurlLineOfTheReferenceWorks(t *testing.T) {
 	r.succeed("ARENA/AbortMatch", "LOBBY/Announce", "LOBBY/Close")
 	for _, line := range r.lines {
 		t.Errorf("never run: %s", line[0])
+	}
+}
+
+func TestReadyCheckBackfillAndRejoinLinesWork(t *testing.T) {
+	t.Parallel()
+	public, private, err := ed25519.GenerateKey(nil)
+	check(err)
+	key := pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: must(x509.MarshalPKIXPublicKey(public))})
+	config := filepath.Join(t.TempDir(), "modes.yaml")
+	check(os.WriteFile(config, fmt.Appendf(nil, `rejoin_keys: [%q]
+modes:
+  duel: {teams: {count: 2, size: 1}, ready_check: {timeout: 1m}, backfill: {when: requested}}`, key), 0o600))
+
+	r := newReader(t, "ready-and-backfill.md", "--config", config)
+	r.values["TOKEN"] = must(jwt.NewWithClaims(jwt.SigningMethodEdDSA,
+		jwt.MapClaims{"sub": "ana", "aud": "muster", "exp": time.Now().Add(5 * time.Minute).Unix()}).SignedString(private))
+	r.run(`curl $LOBBY/Enqueue -d '{"ticketId":"t1","mode":"duel","players":[{"id":"ana"}]}'`, "")
+	r.run(`curl $LOBBY/Enqueue -d '{"ticketId":"t2","mode":"duel","players":[{"id":"ben"}]}'`, "")
+	r.poll(`curl $LOBBY/Poll -d '{}'`, "MATCH")
+	r.succeed("LOBBY/AnswerReadyCheck")
+	r.run(`curl $LOBBY/AnswerReadyCheck -d '{"ticketId":"t2","matchId":"MATCH","accept":true}'`, "")
+	r.poll(`curl $LOBBY/Poll -d '{}'`, "ANA_CODE", "BEN_CODE")
+	r.run(`curl $ARENA/AdmitBatch -d '{"requests":[{"playerId":"ana","accessCode":"ANA_CODE"},{"playerId":"ben","accessCode":"BEN_CODE"}]}'`, "")
+	r.run(`curl $ARENA/StartMatch -d '{"matchId":"MATCH"}'`, "")
+	r.run(`curl $LOBBY/GetTicket -d '{"ticketId":"t1"}'`, "")
+	for _, line := range r.lines {
+		r.run(line[0], "")
 	}
 }
