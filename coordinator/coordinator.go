@@ -51,7 +51,8 @@ type Options struct {
 	// SecretsDir holds the keys and certificates that the configuration's allocators name.
 	SecretsDir string
 
-	// Replicas is the number of copies of a new store. Zero accepts an existing store's, or means one.
+	// Replicas is the number of copies of a new store. Zero accepts an existing store's, or means three on a
+	// cluster and one on a single server.
 	Replicas int
 	// StoreLimit is the size in bytes of a new store. Zero accepts an existing store's, or means 8 GiB.
 	StoreLimit int64

@@ -73,8 +73,12 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Store, error) {
 		return nil, err
 	}
 
+	wanted := opts
+	if opts.Replicas == 0 && nc.ConnectedClusterName() != "" {
+		wanted.Replicas = 3 // One copy on a cluster would lose every ticket with one disk.
+	}
 	// The other streams follow the first, so that racing coordinators with different options agree.
-	first, err := provision(ctx, js, configSettings(opts), opts)
+	first, err := provision(ctx, js, configSettings(wanted), opts)
 	if err != nil {
 		return nil, err
 	}

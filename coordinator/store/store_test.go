@@ -25,7 +25,7 @@ func TestCoordinatorsThatStartTogetherShareOneStore(t *testing.T) {
 		starting.Go(func() {
 			// As a coordinator does, try again after anything that is not final.
 			for t.Context().Err() == nil {
-				if s, err := store.Open(t.Context(), nc, store.Options{Replicas: 3}); err == nil {
+				if s, err := store.Open(t.Context(), nc, store.Options{}); err == nil {
 					s.Close()
 					return
 				} else if errors.Is(err, store.ErrUnusable) {
@@ -36,8 +36,8 @@ func TestCoordinatorsThatStartTogetherShareOneStore(t *testing.T) {
 		})
 	}
 	starting.Wait()
-	if _, err := store.Open(t.Context(), nats.Connect(t), store.Options{}); err != nil {
-		t.Errorf("with no options: %v", err)
+	if _, err := store.Open(t.Context(), nats.Connect(t), store.Options{Replicas: 3}); err != nil {
+		t.Errorf("a cluster's default is three copies: %v", err)
 	}
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -26,7 +27,7 @@ type coordinatorCmd struct {
 	Token      string `placeholder:"TOKEN" help:"The bearer token for --listen. Required off loopback."`
 
 	ID               string        `help:"A name that no other running coordinator has (default: random)."`
-	Replicas         int           `help:"Copies of each record (default: what the store has, or 1)."`
+	Replicas         int           `help:"Copies of each record (default: what the store has, or 3 on a cluster)."`
 	StoreLimit       byteSize      `placeholder:"SIZE" help:"The most disk that records may take (default: what the store has, or 8GiB)."`
 	HistoryRetention time.Duration `help:"How long the match history is kept (default: what the store has, or 168h)."`
 	AckWait          time.Duration `default:"30s" help:"How long a dead coordinator's tickets stay invisible."`
@@ -115,6 +116,8 @@ func (c *coordinatorCmd) check() error {
 		return errors.New("--sync-always is for the embedded server; with --nats, set it in the cluster")
 	case c.NATS != "":
 		return nil
+	case cmp.Or(c.Credentials.Creds, c.Credentials.CA, c.Credentials.Cert) != "":
+		return errors.New("NATS credentials and certificates are for a cluster; give --nats, or this coordinator would run alone")
 	case c.Replicas > 1:
 		return errors.New("--replicas above 1 needs a cluster; give --nats")
 	}

@@ -83,13 +83,15 @@ func TestMistakesGetOneLine(t *testing.T) {
 	refused(t, devArgs(t.TempDir(), "--bots=many"), "--bots")
 	refused(t, devArgs(t.TempDir(), "MUSTER_BOTS=5000"), "--bots", "1000")
 	refused(t, devArgs(t.TempDir(), "--config=missing.yaml"), "missing.yaml")
+	refused(t, []string{"coordinator", "--listen", anyPort, "--nats-listen", anyPort, "--nats-creds", binary}, "give --nats")
 	refused(t, []string{"loadtest", "--mode=chess"}, "--mode", "chess")
 	refused(t, []string{"version", "--log-level=loud"}, "--log-level")
 }
 
 func TestLoadtestPrintsOneJSONObject(t *testing.T) {
 	t.Parallel()
-	out, err := command(t, "loadtest", "--json", "--lobbies=4", "--tickets=100", "MUSTER_TICKETS=2", "MUSTER_ARENAS=3").Output()
+	out, err := command(t, "loadtest", "--json", "--lobbies=4", "--tickets=100", "MUSTER_TICKETS=2", "MUSTER_ARENAS=3",
+		"MUSTER_NATS=nats://"+anyPort).Output()
 	if err != nil {
 		t.Fatal(err)
 	}
