@@ -2,7 +2,6 @@ package lobbyagent
 
 import (
 	"github.com/mustermm/muster/internal/agent"
-	"github.com/mustermm/muster/internal/agent/link"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
@@ -62,31 +61,14 @@ func (l *lobby) Rejoined() {
 	}
 }
 
-// Recover looks at every ticket that the store has for this lobby, a page at a time. The game hears again
-// of those that have ended, since some may have ended while no agent was running.
-func (l *lobby) Recover(_ *wirev1.ServerView, done func()) { l.recoverAfter("", done) }
-
-func (l *lobby) recoverAfter(after string, done func()) {
-	l.Link.Submit(&link.Op{Policy: link.Owed, Done: func(answer link.Answer) {
-		ids := answer.Result.GetTicketIds()
-		if len(ids) == 0 {
-			if answer.Err != nil {
-				l.Log.Error("could not list the tickets of an earlier run", "error", answer.Err)
-			}
-			done()
-			return
-		}
-		open := len(ids)
-		for _, id := range ids {
-			t := l.ticket(id)
-			t.owned = true
-			t.look(agent.Fresh, func() {
-				if open--; open == 0 {
-					l.recoverAfter(ids[len(ids)-1], done)
-				}
-			})
-		}
-	}}, &wirev1.Op{Kind: &wirev1.Op_ListTickets{ListTickets: &wirev1.ListTickets{After: after}}})
+// Recover looks at every ticket that the store has for this lobby. The game hears again of those that have
+// ended, since nothing records which ends it was told of.
+func (l *lobby) Recover(_ *wirev1.ServerView, done func()) {
+	l.RecoverTickets(func(id string, looked func()) {
+		t := l.ticket(id)
+		t.owned = true
+		t.look(agent.Fresh, looked)
+	}, done)
 }
 
 func (l *lobby) Outstanding() (events []*musterv1.Event) {
