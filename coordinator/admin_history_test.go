@@ -327,3 +327,19 @@ func keepRunning(t testing.TB, service clustertest.Service) {
 		t.Fatal(err)
 	}
 }
+
+func TestATicketReturnedToALobbyThatDiesEndsWithoutBeingRead(t *testing.T) {
+	inWorld(t, coordinator.Options{}, func(t *testing.T, w world) {
+		match, _, ben := w.pair("ana", "ben")
+		w.arena.must(admit(ben))
+		w.lobby.must(&wirev1.Op{Kind: &wirev1.Op_Travel{Travel: &wirev1.Travel{
+			RouteId: match, TicketId: "ana", PlayerIds: []string{"ana"}, Failure: musterv1.Reason_REASON_TELEPORT_FAILED,
+		}}})
+		w.lobby.die()
+		_ = w.worker.Stop() // No coordinator remembers the ticket.
+		admin := w.Coordinator(coordinator.Options{}).Admin()
+		time.Sleep(time.Minute)
+		ended, _, _ := readAll(t, admin, &musterv1.ReadHistoryRequest{Kinds: []musterv1.HistoryKind{musterv1.HistoryKind_HISTORY_KIND_TICKET_ENDED}})
+		wantStory(t, ended, "TICKET_ENDED ana REASON_LOBBY_LOST")
+	})
+}

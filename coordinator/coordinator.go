@@ -226,7 +226,8 @@ func (c *Coordinator) join(ctx context.Context) error {
 	if err := c.members.renew(ctx, false, nil); err != nil {
 		return err
 	}
-	return c.scanServers(ctx)
+	_, err := c.scanServers(ctx)
+	return err
 }
 
 func (c *Coordinator) onHistory(events []*musterv1.HistoryEvent) {

@@ -38,7 +38,7 @@ func (c *Coordinator) forgetOldRecords(ctx context.Context) {
 		}
 		c.checkFullness(ctx)
 		cluster, report := c.members.cluster(), c.report.Load()
-		if len(cluster.Members) == 0 || cluster.Members[0].Id != c.opts.ID {
+		if !c.isFirst(cluster) {
 			cut = 0
 			continue
 		}
@@ -71,6 +71,11 @@ func (c *Coordinator) forgetOldRecords(ctx context.Context) {
 	}
 }
 
+// isFirst picks one coordinator for the chores that several would only repeat.
+func (c *Coordinator) isFirst(cluster *storev1.Cluster) bool {
+	return len(cluster.Members) > 0 && cluster.Members[0].Id == c.opts.ID
+}
+
 func (c *Coordinator) checkFullness(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
@@ -101,50 +106,70 @@ func (c *Coordinator) pruneQueues(ctx context.Context, cluster *storev1.Cluster)
 }
 
 func (c *Coordinator) watchServers(ctx context.Context) {
+	scans := make(chan map[string]*storev1.Server)
+	defer close(scans)
+	c.background.Go(func() { c.endOrphans(ctx, scans) })
 	for pause := scanEvery; ctxtime.Sleep(ctx, pause); {
-		if pause = scanEvery; c.scanServers(ctx) != nil {
+		servers, err := c.scanServers(ctx)
+		if pause = scanEvery; err != nil {
 			pause = time.Second
+			continue
+		}
+		select {
+		case scans <- servers:
+		default: // It is still busy with the last.
 		}
 	}
 }
 
 // scanServers reads every server's record and hands them to the loop.
-func (c *Coordinator) scanServers(ctx context.Context) error {
+func (c *Coordinator) scanServers(ctx context.Context) (map[string]*storev1.Server, error) {
 	ctx, cancel := context.WithTimeout(ctx, scanEvery/2)
 	defer cancel()
 	began := c.clock.millis()
-	floor, err := c.store.Records.Fence(ctx)
+	ids, found, err := c.readAll(ctx, record.Server, "")
 	if err != nil {
-		return err
+		return nil, err
 	}
-	ids, err := c.store.Records.List(ctx, record.Server, "")
-	if err != nil {
-		return err
-	}
-	subjects, idOf := make([]string, len(ids)), make(map[string]string, len(ids))
-	for i, id := range ids {
-		subjects[i] = store.Subject(record.ServerKey(id))
-		idOf[subjects[i]] = id
-	}
-	found, err := c.store.Records.Read(ctx, subjects, floor)
-	if err != nil {
-		return err
-	}
-	servers := make([]*storev1.Server, len(found))
-	for i, stored := range found {
-		servers[i] = new(storev1.Server)
-		if err := servers[i].UnmarshalVT(stored.Data); err != nil {
-			return err
+	servers := make(map[string]*storev1.Server, len(found))
+	for id, stored := range found {
+		servers[id] = new(storev1.Server)
+		if err := servers[id].UnmarshalVT(stored.Data); err != nil {
+			return nil, err
 		}
 	}
 	c.inbox.post(func() {
-		for i, stored := range found {
-			c.committer.Learn(idOf[stored.Subject], servers[i], stored.Revision)
+		for _, id := range ids {
+			if server := servers[id]; server != nil {
+				c.committer.Learn(id, server, found[id].Revision)
+			}
 		}
 		for _, id := range c.fleet.Retain(ids, began) {
 			c.committer.Evict(id)
 		}
 		c.loop.scanned = began
 	})
-	return nil
+	return servers, nil
+}
+
+// readAll reads the records of a kind, or one lobby's tickets. One that is listed may be gone when it is read.
+func (c *Coordinator) readAll(ctx context.Context, kind record.Kind, lobby string) (ids []string, byID map[string]store.Stored, err error) {
+	floor, err := c.store.Records.Fence(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	if ids, err = c.store.Records.List(ctx, kind, lobby); err != nil {
+		return nil, nil, err
+	}
+	subjects, idOf := make([]string, len(ids)), make(map[string]string, len(ids))
+	for i, id := range ids {
+		subjects[i] = store.Subject(record.Key{Kind: kind, Lobby: lobby, ID: id})
+		idOf[subjects[i]] = id
+	}
+	found, err := c.store.Records.Read(ctx, subjects, floor)
+	byID = make(map[string]store.Stored, len(found))
+	for _, stored := range found {
+		byID[idOf[stored.Subject]] = stored
+	}
+	return ids, byID, err
 }
