@@ -58,6 +58,8 @@ func (a asker) plan(op *wirev1.Op) (*job, error) {
 		return a.move(kind.Move)
 	case *wirev1.Op_Dropped:
 		return a.dropped(kind.Dropped)
+	case *wirev1.Op_RollCall:
+		return a.rollCall(kind.RollCall)
 	case *wirev1.Op_Lock:
 		return a.lock(kind.Lock)
 	case *wirev1.Op_Answer:

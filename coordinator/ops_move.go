@@ -77,6 +77,20 @@ func (a asker) dropped(report *wirev1.Dropped) (*job, error) {
 	}), nil
 }
 
+func (a asker) rollCall(roll *wirev1.RollCall) (*job, error) {
+	if err := wire.CheckIDs("playerIds", roll.PlayerIds, wire.MaxMatchPlayers); err != nil {
+		return nil, err
+	}
+	keys := make([]record.Key, len(roll.PlayerIds))
+	for i, player := range roll.PlayerIds {
+		keys[i] = record.InTransitKey(player)
+	}
+	return a.job(lifecycle.Hall, len(keys)*costOfWrite, keys, func(s *lifecycle.Step) error {
+		a.result().Passengers = s.RollCall(a.call.server, roll.PlayerIds)
+		return nil
+	}), nil
+}
+
 func (a asker) lock(req *wirev1.Lock) (*job, error) {
 	if err := wire.CheckID("playerId", req.PlayerId); err != nil {
 		return nil, err

@@ -14,7 +14,7 @@ import (
 const (
 	defaultHallCapacity = 1000
 	defaultBounceGrace  = 2 * time.Second
-	// keepInterval is how often a hall says that it still has a ticket's players.
+	// keepInterval is how often a hall says that it still has a player, or a ticket's players.
 	keepInterval = 20 * time.Second
 	// recheckInterval is how often it considers a guest who has not left, and looks for strangers.
 	recheckInterval = time.Second
@@ -28,6 +28,10 @@ type hall struct {
 	guests      map[string]*guest
 	tickets     map[string]*keptTicket
 	strangers   map[string]time.Time // since when each has been here without being a guest
+	newcomers   []string             // strangers who have not been in a roll call
+	recovered   bool
+	rollCallAt  time.Time
+	calling     int // roll calls under way
 }
 
 // guest is a player who a coordinator has confirmed to be in transit. Nobody else is sent on.
@@ -48,7 +52,7 @@ func (h *hall) admit(req *musterv1.AdmitRequest, reply *agent.Reply[*musterv1.Ad
 			if old != nil {
 				old.PlayerLeft()
 			}
-			h.receive(player, admission)
+			h.receive(&guest{player: player, route: admission.RouteId, party: admission.Party, build: admission.Build}, h.grace)
 		}
 		if view := admission.Ticket; view.GetTicket() != nil {
 			h.keep(view)
@@ -56,17 +60,15 @@ func (h *hall) admit(req *musterv1.AdmitRequest, reply *agent.Reply[*musterv1.Ad
 	})
 }
 
-func (h *hall) receive(player string, admission *wirev1.Admission) {
-	g := &guest{
-		hall: h, player: player, route: admission.RouteId, party: admission.Party, build: admission.Build, due: h.Now.Add(h.grace),
-	}
+func (h *hall) receive(g *guest, grace time.Duration) {
+	g.hall, g.due = h, h.Now.Add(grace)
 	for _, t := range h.tickets { // The answer that brought the ticket may have overtaken this one.
-		if slices.Contains(t.view.Ticket.PlayerIds, player) {
+		if slices.Contains(t.view.Ticket.PlayerIds, g.player) {
 			g.ticket = t
 		}
 	}
-	h.guests[player] = g
-	h.Presence.Hold(player, g, true)
+	h.guests[g.player] = g
+	h.Presence.Hold(g.player, g, true)
 	h.SweepBy(g.due)
 }
 
@@ -86,12 +88,13 @@ func (h *hall) Sweep() {
 		h.bounce()
 		h.kickStrangers()
 	}
+	h.callRoll()
 	for _, t := range h.tickets {
 		t.check()
 	}
 }
 
-// kickStrangers ends the wait of those whom nothing will send on, such as the guests of an earlier run.
+// kickStrangers ends the wait of those whom nothing will send on.
 // An outage starts their wait again, since it may be holding up their Admit.
 func (h *hall) kickStrangers() {
 	h.SweepBy(h.Now.Add(recheckInterval))
@@ -105,7 +108,9 @@ func (h *hall) kickStrangers() {
 		switch since := cmp.Or(known[player], h.Now); {
 		case h.guests[player] != nil:
 		case h.Now.Sub(since) < h.wait:
-			h.strangers[player] = since
+			if h.strangers[player] = since; known[player].IsZero() {
+				h.newcomers = append(h.newcomers, player)
+			}
 		default:
 			overdue = append(overdue, player)
 		}
@@ -174,12 +179,6 @@ func (h *hall) Rejoined() {
 	}
 }
 
-// Recover takes up nothing: only an Admit makes a guest. It starts the sweeps, which find the others.
-func (h *hall) Recover(_ *wirev1.ServerView, done func()) {
-	h.SweepBy(h.Now)
-	done()
-}
-
 func (*hall) Outstanding() []*musterv1.Event { return nil }
 
 func (h *hall) Live() (tickets, matches int) { return len(h.tickets), 0 }
@@ -195,7 +194,7 @@ type keptTicket struct {
 	trustUntil time.Time
 }
 
-func (h *hall) keep(view *wirev1.TicketView) {
+func (h *hall) keep(view *wirev1.TicketView) *keptTicket {
 	t := h.tickets[view.Ticket.Id]
 	if t == nil {
 		t = &keptTicket{hall: h, id: view.Ticket.Id, due: h.Now.Add(keepInterval), trustUntil: h.Now.Add(keepInterval)}
@@ -210,6 +209,7 @@ func (h *hall) keep(view *wirev1.TicketView) {
 		}
 	}
 	h.SweepBy(t.due)
+	return t
 }
 
 func (t *keptTicket) checkBy(at time.Time) {

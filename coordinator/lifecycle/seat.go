@@ -56,6 +56,9 @@ func (s *Step) Admit(serverID, player, code string) (*wirev1.Admission, error) {
 		party, seat = seatOf(m, player)
 		seat.State, seat.Settled = arrived, s.Now
 		s.logArrival(id, m, party, seat, reconnected)
+		if m.Hall {
+			s.noteInTransit(id, m, party, player)
+		}
 		if reconnected {
 			s.rosterChanged(id, m)
 		} else {

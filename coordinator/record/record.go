@@ -15,11 +15,12 @@ type Kind byte
 
 // The kinds of record.
 const (
-	Ticket Kind = 't'
-	Player Kind = 'p'
-	Match  Kind = 'm'
-	Server Kind = 's'
-	Lock   Kind = 'l'
+	Ticket    Kind = 't'
+	Player    Kind = 'p'
+	Match     Kind = 'm'
+	Server    Kind = 's'
+	Lock      Kind = 'l'
+	InTransit Kind = 'i'
 )
 
 // Key names one record. Only a ticket has a Lobby.
@@ -43,6 +44,9 @@ func ServerKey(id string) Key { return Key{Kind: Server, ID: id} }
 
 // LockKey names a player's session lock.
 func LockKey(player string) Key { return Key{Kind: Lock, ID: player} }
+
+// InTransitKey names a player's admission to a transit hall.
+func InTransitKey(player string) Key { return Key{Kind: InTransit, ID: player} }
 
 // Append appends the key as the bucket spells it. With an empty ID that is the prefix of its kind.
 func (k Key) Append(dst []byte) []byte {
@@ -74,6 +78,8 @@ func (k Kind) New() Value {
 		return new(storev1.Match)
 	case Lock:
 		return new(storev1.Lock)
+	case InTransit:
+		return new(storev1.InTransit)
 	default:
 		return new(storev1.Server)
 	}

@@ -216,12 +216,58 @@ func TestTheGuestsOfAClosingHallRideAnotherHop(t *testing.T) {
 	})
 }
 
-func TestARestartedHallKicksTheGuestsThatItHasForgotten(t *testing.T) {
+func TestARestartedHallSendsOnItsGuestsWithTheirPartiesTicketsAndBuild(t *testing.T) {
+	bothWays(t, func(t *testing.T, f *fleet) {
+		first, old := f.hall(transitagent.Options{}), f.old("cho", "dee")
+		f.lobby(lobbyagent.Options{ID: "sibling", Build: "1"})
+		old.enqueue("ana+ben")
+		old.party("cho", "dee")
+		old.closeAs(&musterv1.CloseRequest{Build: "2"})
+		old.send(first.game, "ana", "ben", "cho", "dee")
+		first.hears(4 * time.Minute) // longer than a record is kept without a write
+		first.Kill()
+
+		hall := f.hall(transitagent.Options{})
+		hall.join("ana", "ben", "cho", "dee")
+		f.lobby(lobbyagent.Options{ID: "tiny", Build: "2", Capacity: 1})
+		hall.hears(2 * time.Minute)
+		fresh := f.fresh()
+		hall.send(fresh.game, "ana", "ben", "cho", "dee")
+		if ticket := fresh.told("ana+ben", queued, moved); ticket.WaitSeconds < 360 {
+			t.Fatal(ticket)
+		}
+		f.dropped(0)
+	})
+}
+
+func TestARestartedHallSendsAgainAGuestWhoseOrderCameToNothing(t *testing.T) {
+	withFleet(t, func(t *testing.T, f *fleet) {
+		first, old := f.hall(transitagent.Options{}), f.old()
+		old.enqueue("ana")
+		old.close()
+		old.send(first.game, "ana")
+		fresh := f.fresh()
+		lost := first.order("ana")
+		first.Kill()
+
+		hall := f.hall(transitagent.Options{})
+		hall.join("ana")
+		hall.hears(time.Duration(lost.DeadlineSeconds * float64(time.Second)))
+		hall.send(fresh.game, "ana")
+		fresh.told("ana", queued, moved)
+		if f.dropped(0); hall.agent.Stats().Migrated != 1 {
+			t.Fatalf("%+v", hall.agent.Stats())
+		}
+	})
+}
+
+func TestAHallKicksThoseWhomItNeverAdmitted(t *testing.T) {
 	withFleet(t, func(_ *testing.T, f *fleet) {
 		first := f.inTransit("ana")
 		first.agent.Stop()
 		first.exits(2 * time.Second)
-		hall := f.hall(transitagent.Options{TransitWait: time.Minute})
+		hall := f.hall(transitagent.Options{ID: "other", TransitWait: time.Minute})
+		f.fresh()
 		hall.join("ana", "ben")
 		hall.hears(58 * time.Second)
 		hall.leave("ben")

@@ -610,6 +610,68 @@ func (x *Lock) GetFence() int64 {
 	return 0
 }
 
+// Key: i.<player>. A hall has admitted the player. It lets the hall's next run know them.
+type InTransit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Hall  string                 `protobuf:"bytes,1,opt,name=hall,proto3" json:"hall,omitempty"`
+	// The run that admitted them.
+	Instance      uint64         `protobuf:"fixed64,2,opt,name=instance,proto3" json:"instance,omitempty"`
+	Passenger     *v11.Passenger `protobuf:"bytes,3,opt,name=passenger,proto3" json:"passenger,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InTransit) Reset() {
+	*x = InTransit{}
+	mi := &file_muster_store_v1_records_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InTransit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InTransit) ProtoMessage() {}
+
+func (x *InTransit) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_store_v1_records_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InTransit.ProtoReflect.Descriptor instead.
+func (*InTransit) Descriptor() ([]byte, []int) {
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *InTransit) GetHall() string {
+	if x != nil {
+		return x.Hall
+	}
+	return ""
+}
+
+func (x *InTransit) GetInstance() uint64 {
+	if x != nil {
+		return x.Instance
+	}
+	return 0
+}
+
+func (x *InTransit) GetPassenger() *v11.Passenger {
+	if x != nil {
+		return x.Passenger
+	}
+	return nil
+}
+
 // Key: h.<unique>. What one commit adds to the history, which a stream of its own copies from here.
 type Events struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -620,7 +682,7 @@ type Events struct {
 
 func (x *Events) Reset() {
 	*x = Events{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[4]
+	mi := &file_muster_store_v1_records_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -632,7 +694,7 @@ func (x *Events) String() string {
 func (*Events) ProtoMessage() {}
 
 func (x *Events) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[4]
+	mi := &file_muster_store_v1_records_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -645,7 +707,7 @@ func (x *Events) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Events.ProtoReflect.Descriptor instead.
 func (*Events) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{4}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Events) GetEvents() []*v1.HistoryEvent {
@@ -693,7 +755,7 @@ type Match struct {
 
 func (x *Match) Reset() {
 	*x = Match{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[5]
+	mi := &file_muster_store_v1_records_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -705,7 +767,7 @@ func (x *Match) String() string {
 func (*Match) ProtoMessage() {}
 
 func (x *Match) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[5]
+	mi := &file_muster_store_v1_records_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -718,7 +780,7 @@ func (x *Match) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Match.ProtoReflect.Descriptor instead.
 func (*Match) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{5}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Match) GetPhase() MatchPhase {
@@ -897,7 +959,7 @@ type Party struct {
 
 func (x *Party) Reset() {
 	*x = Party{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[6]
+	mi := &file_muster_store_v1_records_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -909,7 +971,7 @@ func (x *Party) String() string {
 func (*Party) ProtoMessage() {}
 
 func (x *Party) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[6]
+	mi := &file_muster_store_v1_records_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -922,7 +984,7 @@ func (x *Party) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Party.ProtoReflect.Descriptor instead.
 func (*Party) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{6}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Party) GetSource() string {
@@ -1009,7 +1071,7 @@ type Seat struct {
 
 func (x *Seat) Reset() {
 	*x = Seat{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[7]
+	mi := &file_muster_store_v1_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1021,7 +1083,7 @@ func (x *Seat) String() string {
 func (*Seat) ProtoMessage() {}
 
 func (x *Seat) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[7]
+	mi := &file_muster_store_v1_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1034,7 +1096,7 @@ func (x *Seat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seat.ProtoReflect.Descriptor instead.
 func (*Seat) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{7}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Seat) GetPlayer() *v1.Player {
@@ -1138,7 +1200,7 @@ type Server struct {
 
 func (x *Server) Reset() {
 	*x = Server{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[8]
+	mi := &file_muster_store_v1_records_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1150,7 +1212,7 @@ func (x *Server) String() string {
 func (*Server) ProtoMessage() {}
 
 func (x *Server) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[8]
+	mi := &file_muster_store_v1_records_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1163,7 +1225,7 @@ func (x *Server) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Server.ProtoReflect.Descriptor instead.
 func (*Server) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{8}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Server) GetRole() v11.Role {
@@ -1311,7 +1373,7 @@ type LockRequest struct {
 
 func (x *LockRequest) Reset() {
 	*x = LockRequest{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[9]
+	mi := &file_muster_store_v1_records_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1323,7 +1385,7 @@ func (x *LockRequest) String() string {
 func (*LockRequest) ProtoMessage() {}
 
 func (x *LockRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[9]
+	mi := &file_muster_store_v1_records_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1336,7 +1398,7 @@ func (x *LockRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LockRequest.ProtoReflect.Descriptor instead.
 func (*LockRequest) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{9}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *LockRequest) GetPlayer() string {
@@ -1383,7 +1445,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[10]
+	mi := &file_muster_store_v1_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1395,7 +1457,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[10]
+	mi := &file_muster_store_v1_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1408,7 +1470,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{10}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Hold) GetMatch() string {
@@ -1479,7 +1541,7 @@ type Opening struct {
 
 func (x *Opening) Reset() {
 	*x = Opening{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[11]
+	mi := &file_muster_store_v1_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1491,7 +1553,7 @@ func (x *Opening) String() string {
 func (*Opening) ProtoMessage() {}
 
 func (x *Opening) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[11]
+	mi := &file_muster_store_v1_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1504,7 +1566,7 @@ func (x *Opening) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opening.ProtoReflect.Descriptor instead.
 func (*Opening) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{11}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Opening) GetMode() string {
@@ -1542,7 +1604,7 @@ type Queued struct {
 
 func (x *Queued) Reset() {
 	*x = Queued{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[12]
+	mi := &file_muster_store_v1_records_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1554,7 +1616,7 @@ func (x *Queued) String() string {
 func (*Queued) ProtoMessage() {}
 
 func (x *Queued) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[12]
+	mi := &file_muster_store_v1_records_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1567,7 +1629,7 @@ func (x *Queued) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queued.ProtoReflect.Descriptor instead.
 func (*Queued) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{12}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Queued) GetLobby() string {
@@ -1620,7 +1682,7 @@ type Cluster struct {
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[13]
+	mi := &file_muster_store_v1_records_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1632,7 +1694,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[13]
+	mi := &file_muster_store_v1_records_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1645,7 +1707,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{13}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Cluster) GetNow() int64 {
@@ -1728,7 +1790,7 @@ type Tallies struct {
 
 func (x *Tallies) Reset() {
 	*x = Tallies{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[14]
+	mi := &file_muster_store_v1_records_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1740,7 +1802,7 @@ func (x *Tallies) String() string {
 func (*Tallies) ProtoMessage() {}
 
 func (x *Tallies) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[14]
+	mi := &file_muster_store_v1_records_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1753,7 +1815,7 @@ func (x *Tallies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tallies.ProtoReflect.Descriptor instead.
 func (*Tallies) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{14}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Tallies) GetModes() map[string]*v1.Tally {
@@ -1786,7 +1848,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[15]
+	mi := &file_muster_store_v1_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1798,7 +1860,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[15]
+	mi := &file_muster_store_v1_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1811,7 +1873,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{15}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Member) GetId() string {
@@ -1864,7 +1926,7 @@ type Backlog struct {
 
 func (x *Backlog) Reset() {
 	*x = Backlog{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[16]
+	mi := &file_muster_store_v1_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1876,7 +1938,7 @@ func (x *Backlog) String() string {
 func (*Backlog) ProtoMessage() {}
 
 func (x *Backlog) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[16]
+	mi := &file_muster_store_v1_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1889,7 +1951,7 @@ func (x *Backlog) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backlog.ProtoReflect.Descriptor instead.
 func (*Backlog) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{16}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Backlog) GetTickets() int32 {
@@ -1940,7 +2002,7 @@ type Temper struct {
 
 func (x *Temper) Reset() {
 	*x = Temper{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[17]
+	mi := &file_muster_store_v1_records_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1952,7 +2014,7 @@ func (x *Temper) String() string {
 func (*Temper) ProtoMessage() {}
 
 func (x *Temper) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[17]
+	mi := &file_muster_store_v1_records_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1965,7 +2027,7 @@ func (x *Temper) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Temper.ProtoReflect.Descriptor instead.
 func (*Temper) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{17}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Temper) GetLevel() float64 {
@@ -2016,7 +2078,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_muster_store_v1_records_proto_msgTypes[18]
+	mi := &file_muster_store_v1_records_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2028,7 +2090,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_store_v1_records_proto_msgTypes[18]
+	mi := &file_muster_store_v1_records_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2041,7 +2103,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{18}
+	return file_muster_store_v1_records_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Lease) GetShard() string {
@@ -2113,7 +2175,11 @@ const file_muster_store_v1_records_proto_rawDesc = "" +
 	"\x04Lock\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\x06R\binstance\x12\x14\n" +
-	"\x05fence\x18\x03 \x01(\x03R\x05fence\"9\n" +
+	"\x05fence\x18\x03 \x01(\x03R\x05fence\"t\n" +
+	"\tInTransit\x12\x12\n" +
+	"\x04hall\x18\x01 \x01(\tR\x04hall\x12\x1a\n" +
+	"\binstance\x18\x02 \x01(\x06R\binstance\x127\n" +
+	"\tpassenger\x18\x03 \x01(\v2\x19.muster.wire.v1.PassengerR\tpassenger\"9\n" +
 	"\x06Events\x12/\n" +
 	"\x06events\x18\x01 \x03(\v2\x17.muster.v1.HistoryEventR\x06events\"\x83\x06\n" +
 	"\x05Match\x121\n" +
@@ -2293,7 +2359,7 @@ func file_muster_store_v1_records_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_store_v1_records_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_muster_store_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_muster_store_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_muster_store_v1_records_proto_goTypes = []any{
 	(TicketPhase)(0),          // 0: muster.store.v1.TicketPhase
 	(MatchPhase)(0),           // 1: muster.store.v1.MatchPhase
@@ -2302,76 +2368,79 @@ var file_muster_store_v1_records_proto_goTypes = []any{
 	(*Setback)(nil),           // 4: muster.store.v1.Setback
 	(*Player)(nil),            // 5: muster.store.v1.Player
 	(*Lock)(nil),              // 6: muster.store.v1.Lock
-	(*Events)(nil),            // 7: muster.store.v1.Events
-	(*Match)(nil),             // 8: muster.store.v1.Match
-	(*Party)(nil),             // 9: muster.store.v1.Party
-	(*Seat)(nil),              // 10: muster.store.v1.Seat
-	(*Server)(nil),            // 11: muster.store.v1.Server
-	(*LockRequest)(nil),       // 12: muster.store.v1.LockRequest
-	(*Hold)(nil),              // 13: muster.store.v1.Hold
-	(*Opening)(nil),           // 14: muster.store.v1.Opening
-	(*Queued)(nil),            // 15: muster.store.v1.Queued
-	(*Cluster)(nil),           // 16: muster.store.v1.Cluster
-	(*Tallies)(nil),           // 17: muster.store.v1.Tallies
-	(*Member)(nil),            // 18: muster.store.v1.Member
-	(*Backlog)(nil),           // 19: muster.store.v1.Backlog
-	(*Temper)(nil),            // 20: muster.store.v1.Temper
-	(*Lease)(nil),             // 21: muster.store.v1.Lease
-	nil,                       // 22: muster.store.v1.Match.AttributesEntry
-	nil,                       // 23: muster.store.v1.Tallies.ModesEntry
-	nil,                       // 24: muster.store.v1.Member.BacklogEntry
-	(*v1.EnqueueRequest)(nil), // 25: muster.v1.EnqueueRequest
-	(v1.Reason)(0),            // 26: muster.v1.Reason
-	(*v1.HistoryEvent)(nil),   // 27: muster.v1.HistoryEvent
-	(*v1.Player)(nil),         // 28: muster.v1.Player
-	(v1.SeatState)(0),         // 29: muster.v1.SeatState
-	(v11.Role)(0),             // 30: muster.wire.v1.Role
-	(*v1.Announcement)(nil),   // 31: muster.v1.Announcement
-	(*v1.Rollout)(nil),        // 32: muster.v1.Rollout
-	(*v1.MigrationTally)(nil), // 33: muster.v1.MigrationTally
-	(*v1.Depth)(nil),          // 34: muster.v1.Depth
-	(*structpb.Value)(nil),    // 35: google.protobuf.Value
-	(*v1.Tally)(nil),          // 36: muster.v1.Tally
+	(*InTransit)(nil),         // 7: muster.store.v1.InTransit
+	(*Events)(nil),            // 8: muster.store.v1.Events
+	(*Match)(nil),             // 9: muster.store.v1.Match
+	(*Party)(nil),             // 10: muster.store.v1.Party
+	(*Seat)(nil),              // 11: muster.store.v1.Seat
+	(*Server)(nil),            // 12: muster.store.v1.Server
+	(*LockRequest)(nil),       // 13: muster.store.v1.LockRequest
+	(*Hold)(nil),              // 14: muster.store.v1.Hold
+	(*Opening)(nil),           // 15: muster.store.v1.Opening
+	(*Queued)(nil),            // 16: muster.store.v1.Queued
+	(*Cluster)(nil),           // 17: muster.store.v1.Cluster
+	(*Tallies)(nil),           // 18: muster.store.v1.Tallies
+	(*Member)(nil),            // 19: muster.store.v1.Member
+	(*Backlog)(nil),           // 20: muster.store.v1.Backlog
+	(*Temper)(nil),            // 21: muster.store.v1.Temper
+	(*Lease)(nil),             // 22: muster.store.v1.Lease
+	nil,                       // 23: muster.store.v1.Match.AttributesEntry
+	nil,                       // 24: muster.store.v1.Tallies.ModesEntry
+	nil,                       // 25: muster.store.v1.Member.BacklogEntry
+	(*v1.EnqueueRequest)(nil), // 26: muster.v1.EnqueueRequest
+	(v1.Reason)(0),            // 27: muster.v1.Reason
+	(*v11.Passenger)(nil),     // 28: muster.wire.v1.Passenger
+	(*v1.HistoryEvent)(nil),   // 29: muster.v1.HistoryEvent
+	(*v1.Player)(nil),         // 30: muster.v1.Player
+	(v1.SeatState)(0),         // 31: muster.v1.SeatState
+	(v11.Role)(0),             // 32: muster.wire.v1.Role
+	(*v1.Announcement)(nil),   // 33: muster.v1.Announcement
+	(*v1.Rollout)(nil),        // 34: muster.v1.Rollout
+	(*v1.MigrationTally)(nil), // 35: muster.v1.MigrationTally
+	(*v1.Depth)(nil),          // 36: muster.v1.Depth
+	(*structpb.Value)(nil),    // 37: google.protobuf.Value
+	(*v1.Tally)(nil),          // 38: muster.v1.Tally
 }
 var file_muster_store_v1_records_proto_depIdxs = []int32{
-	25, // 0: muster.store.v1.Ticket.request:type_name -> muster.v1.EnqueueRequest
+	26, // 0: muster.store.v1.Ticket.request:type_name -> muster.v1.EnqueueRequest
 	0,  // 1: muster.store.v1.Ticket.phase:type_name -> muster.store.v1.TicketPhase
-	26, // 2: muster.store.v1.Ticket.reason:type_name -> muster.v1.Reason
+	27, // 2: muster.store.v1.Ticket.reason:type_name -> muster.v1.Reason
 	4,  // 3: muster.store.v1.Ticket.setbacks:type_name -> muster.store.v1.Setback
-	26, // 4: muster.store.v1.Setback.reason:type_name -> muster.v1.Reason
-	27, // 5: muster.store.v1.Events.events:type_name -> muster.v1.HistoryEvent
-	1,  // 6: muster.store.v1.Match.phase:type_name -> muster.store.v1.MatchPhase
-	9,  // 7: muster.store.v1.Match.parties:type_name -> muster.store.v1.Party
-	22, // 8: muster.store.v1.Match.attributes:type_name -> muster.store.v1.Match.AttributesEntry
-	26, // 9: muster.store.v1.Match.reason:type_name -> muster.v1.Reason
-	10, // 10: muster.store.v1.Party.seats:type_name -> muster.store.v1.Seat
-	25, // 11: muster.store.v1.Party.requeue:type_name -> muster.v1.EnqueueRequest
-	28, // 12: muster.store.v1.Seat.player:type_name -> muster.v1.Player
-	29, // 13: muster.store.v1.Seat.state:type_name -> muster.v1.SeatState
-	26, // 14: muster.store.v1.Seat.reason:type_name -> muster.v1.Reason
-	30, // 15: muster.store.v1.Server.role:type_name -> muster.wire.v1.Role
-	13, // 16: muster.store.v1.Server.holds:type_name -> muster.store.v1.Hold
-	31, // 17: muster.store.v1.Server.announcement:type_name -> muster.v1.Announcement
-	12, // 18: muster.store.v1.Server.lock_requests:type_name -> muster.store.v1.LockRequest
-	2,  // 19: muster.store.v1.Hold.state:type_name -> muster.store.v1.HoldState
-	14, // 20: muster.store.v1.Hold.opening:type_name -> muster.store.v1.Opening
-	18, // 21: muster.store.v1.Cluster.members:type_name -> muster.store.v1.Member
-	21, // 22: muster.store.v1.Cluster.leases:type_name -> muster.store.v1.Lease
-	32, // 23: muster.store.v1.Cluster.rollout:type_name -> muster.v1.Rollout
-	17, // 24: muster.store.v1.Cluster.tallies:type_name -> muster.store.v1.Tallies
-	23, // 25: muster.store.v1.Tallies.modes:type_name -> muster.store.v1.Tallies.ModesEntry
-	33, // 26: muster.store.v1.Tallies.migration:type_name -> muster.v1.MigrationTally
-	24, // 27: muster.store.v1.Member.backlog:type_name -> muster.store.v1.Member.BacklogEntry
-	20, // 28: muster.store.v1.Backlog.temper:type_name -> muster.store.v1.Temper
-	34, // 29: muster.store.v1.Lease.depth:type_name -> muster.v1.Depth
-	35, // 30: muster.store.v1.Match.AttributesEntry.value:type_name -> google.protobuf.Value
-	36, // 31: muster.store.v1.Tallies.ModesEntry.value:type_name -> muster.v1.Tally
-	19, // 32: muster.store.v1.Member.BacklogEntry.value:type_name -> muster.store.v1.Backlog
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	27, // 4: muster.store.v1.Setback.reason:type_name -> muster.v1.Reason
+	28, // 5: muster.store.v1.InTransit.passenger:type_name -> muster.wire.v1.Passenger
+	29, // 6: muster.store.v1.Events.events:type_name -> muster.v1.HistoryEvent
+	1,  // 7: muster.store.v1.Match.phase:type_name -> muster.store.v1.MatchPhase
+	10, // 8: muster.store.v1.Match.parties:type_name -> muster.store.v1.Party
+	23, // 9: muster.store.v1.Match.attributes:type_name -> muster.store.v1.Match.AttributesEntry
+	27, // 10: muster.store.v1.Match.reason:type_name -> muster.v1.Reason
+	11, // 11: muster.store.v1.Party.seats:type_name -> muster.store.v1.Seat
+	26, // 12: muster.store.v1.Party.requeue:type_name -> muster.v1.EnqueueRequest
+	30, // 13: muster.store.v1.Seat.player:type_name -> muster.v1.Player
+	31, // 14: muster.store.v1.Seat.state:type_name -> muster.v1.SeatState
+	27, // 15: muster.store.v1.Seat.reason:type_name -> muster.v1.Reason
+	32, // 16: muster.store.v1.Server.role:type_name -> muster.wire.v1.Role
+	14, // 17: muster.store.v1.Server.holds:type_name -> muster.store.v1.Hold
+	33, // 18: muster.store.v1.Server.announcement:type_name -> muster.v1.Announcement
+	13, // 19: muster.store.v1.Server.lock_requests:type_name -> muster.store.v1.LockRequest
+	2,  // 20: muster.store.v1.Hold.state:type_name -> muster.store.v1.HoldState
+	15, // 21: muster.store.v1.Hold.opening:type_name -> muster.store.v1.Opening
+	19, // 22: muster.store.v1.Cluster.members:type_name -> muster.store.v1.Member
+	22, // 23: muster.store.v1.Cluster.leases:type_name -> muster.store.v1.Lease
+	34, // 24: muster.store.v1.Cluster.rollout:type_name -> muster.v1.Rollout
+	18, // 25: muster.store.v1.Cluster.tallies:type_name -> muster.store.v1.Tallies
+	24, // 26: muster.store.v1.Tallies.modes:type_name -> muster.store.v1.Tallies.ModesEntry
+	35, // 27: muster.store.v1.Tallies.migration:type_name -> muster.v1.MigrationTally
+	25, // 28: muster.store.v1.Member.backlog:type_name -> muster.store.v1.Member.BacklogEntry
+	21, // 29: muster.store.v1.Backlog.temper:type_name -> muster.store.v1.Temper
+	36, // 30: muster.store.v1.Lease.depth:type_name -> muster.v1.Depth
+	37, // 31: muster.store.v1.Match.AttributesEntry.value:type_name -> google.protobuf.Value
+	38, // 32: muster.store.v1.Tallies.ModesEntry.value:type_name -> muster.v1.Tally
+	20, // 33: muster.store.v1.Member.BacklogEntry.value:type_name -> muster.store.v1.Backlog
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_muster_store_v1_records_proto_init() }
@@ -2385,7 +2454,7 @@ func file_muster_store_v1_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_store_v1_records_proto_rawDesc), len(file_muster_store_v1_records_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -368,6 +368,7 @@ type Op struct {
 	//	*Op_Vacate
 	//	*Op_Backfill
 	//	*Op_Rejoin
+	//	*Op_RollCall
 	Kind isOp_Kind `protobuf_oneof:"kind"`
 	// For a sampled Enqueue, its W3C traceparent. It is not a header, because one call carries many ops.
 	Trace         string `protobuf:"bytes,30,opt,name=trace,proto3" json:"trace,omitempty"`
@@ -619,6 +620,15 @@ func (x *Op) GetRejoin() *Rejoin {
 	return nil
 }
 
+func (x *Op) GetRollCall() *RollCall {
+	if x != nil {
+		if x, ok := x.Kind.(*Op_RollCall); ok {
+			return x.RollCall
+		}
+	}
+	return nil
+}
+
 func (x *Op) GetTrace() string {
 	if x != nil {
 		return x.Trace
@@ -735,6 +745,11 @@ type Op_Rejoin struct {
 	Rejoin *Rejoin `protobuf:"bytes,23,opt,name=rejoin,proto3,oneof"`
 }
 
+type Op_RollCall struct {
+	// Answered with passengers.
+	RollCall *RollCall `protobuf:"bytes,29,opt,name=roll_call,json=rollCall,proto3,oneof"`
+}
+
 func (*Op_Register) isOp_Kind() {}
 
 func (*Op_Leave) isOp_Kind() {}
@@ -781,6 +796,8 @@ func (*Op_Backfill) isOp_Kind() {}
 
 func (*Op_Rejoin) isOp_Kind() {}
 
+func (*Op_RollCall) isOp_Kind() {}
+
 type Result struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Error     *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
@@ -793,7 +810,8 @@ type Result struct {
 	Queues    *v1.GetQueuesResponse  `protobuf:"bytes,8,opt,name=queues,proto3" json:"queues,omitempty"`
 	Lock      *LockView              `protobuf:"bytes,9,opt,name=lock,proto3" json:"lock,omitempty"`
 	// The coordinator that holds a waiting ticket, if that is another. It is the cheapest to ask.
-	Holder        string `protobuf:"bytes,10,opt,name=holder,proto3" json:"holder,omitempty"`
+	Holder        string       `protobuf:"bytes,10,opt,name=holder,proto3" json:"holder,omitempty"`
+	Passengers    []*Passenger `protobuf:"bytes,15,rep,name=passengers,proto3" json:"passengers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -896,6 +914,13 @@ func (x *Result) GetHolder() string {
 		return x.Holder
 	}
 	return ""
+}
+
+func (x *Result) GetPassengers() []*Passenger {
+	if x != nil {
+		return x.Passengers
+	}
+	return nil
 }
 
 type Error struct {
@@ -2296,6 +2321,122 @@ func (x *Move) GetBuild() string {
 	return ""
 }
 
+// Names players who are in a hall, which must do so every 20 s for Muster to remember that it admitted them.
+// The answer has those whom an earlier run of the hall's agent admitted.
+type RollCall struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PlayerIds     []string               `protobuf:"bytes,1,rep,name=player_ids,json=playerIds,proto3" json:"player_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RollCall) Reset() {
+	*x = RollCall{}
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RollCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RollCall) ProtoMessage() {}
+
+func (x *RollCall) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RollCall.ProtoReflect.Descriptor instead.
+func (*RollCall) Descriptor() ([]byte, []int) {
+	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *RollCall) GetPlayerIds() []string {
+	if x != nil {
+		return x.PlayerIds
+	}
+	return nil
+}
+
+// How a player came to a hall. Those with the same route and party stay together.
+type Passenger struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	PlayerId string                 `protobuf:"bytes,1,opt,name=player_id,json=playerId,proto3" json:"player_id,omitempty"`
+	RouteId  string                 `protobuf:"bytes,2,opt,name=route_id,json=routeId,proto3" json:"route_id,omitempty"`
+	Party    int32                  `protobuf:"varint,3,opt,name=party,proto3" json:"party,omitempty"`
+	// As in Admission.
+	Build         string `protobuf:"bytes,4,opt,name=build,proto3" json:"build,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Passenger) Reset() {
+	*x = Passenger{}
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Passenger) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Passenger) ProtoMessage() {}
+
+func (x *Passenger) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Passenger.ProtoReflect.Descriptor instead.
+func (*Passenger) Descriptor() ([]byte, []int) {
+	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Passenger) GetPlayerId() string {
+	if x != nil {
+		return x.PlayerId
+	}
+	return ""
+}
+
+func (x *Passenger) GetRouteId() string {
+	if x != nil {
+		return x.RouteId
+	}
+	return ""
+}
+
+func (x *Passenger) GetParty() int32 {
+	if x != nil {
+		return x.Party
+	}
+	return 0
+}
+
+func (x *Passenger) GetBuild() string {
+	if x != nil {
+		return x.Build
+	}
+	return ""
+}
+
 // Tells the history of players whom a closing server or a hall could not pass on. A repeat is recorded again.
 type Dropped struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2307,7 +2448,7 @@ type Dropped struct {
 
 func (x *Dropped) Reset() {
 	*x = Dropped{}
-	mi := &file_muster_wire_v1_wire_proto_msgTypes[22]
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2319,7 +2460,7 @@ func (x *Dropped) String() string {
 func (*Dropped) ProtoMessage() {}
 
 func (x *Dropped) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_wire_v1_wire_proto_msgTypes[22]
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2332,7 +2473,7 @@ func (x *Dropped) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dropped.ProtoReflect.Descriptor instead.
 func (*Dropped) Descriptor() ([]byte, []int) {
-	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{22}
+	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Dropped) GetPlayerIds() []string {
@@ -2363,7 +2504,7 @@ type Lock struct {
 
 func (x *Lock) Reset() {
 	*x = Lock{}
-	mi := &file_muster_wire_v1_wire_proto_msgTypes[23]
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2375,7 +2516,7 @@ func (x *Lock) String() string {
 func (*Lock) ProtoMessage() {}
 
 func (x *Lock) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_wire_v1_wire_proto_msgTypes[23]
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2388,7 +2529,7 @@ func (x *Lock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lock.ProtoReflect.Descriptor instead.
 func (*Lock) Descriptor() ([]byte, []int) {
-	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{23}
+	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Lock) GetPlayerId() string {
@@ -2423,7 +2564,7 @@ type LockView struct {
 
 func (x *LockView) Reset() {
 	*x = LockView{}
-	mi := &file_muster_wire_v1_wire_proto_msgTypes[24]
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2435,7 +2576,7 @@ func (x *LockView) String() string {
 func (*LockView) ProtoMessage() {}
 
 func (x *LockView) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_wire_v1_wire_proto_msgTypes[24]
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2448,7 +2589,7 @@ func (x *LockView) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LockView.ProtoReflect.Descriptor instead.
 func (*LockView) Descriptor() ([]byte, []int) {
-	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{24}
+	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *LockView) GetHeld() bool {
@@ -2479,7 +2620,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_muster_wire_v1_wire_proto_msgTypes[25]
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2491,7 +2632,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_wire_v1_wire_proto_msgTypes[25]
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2504,7 +2645,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{25}
+	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Answer) GetTicketId() string {
@@ -2546,7 +2687,7 @@ type Vacate struct {
 
 func (x *Vacate) Reset() {
 	*x = Vacate{}
-	mi := &file_muster_wire_v1_wire_proto_msgTypes[26]
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2558,7 +2699,7 @@ func (x *Vacate) String() string {
 func (*Vacate) ProtoMessage() {}
 
 func (x *Vacate) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_wire_v1_wire_proto_msgTypes[26]
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2571,7 +2712,7 @@ func (x *Vacate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vacate.ProtoReflect.Descriptor instead.
 func (*Vacate) Descriptor() ([]byte, []int) {
-	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{26}
+	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Vacate) GetMatchId() string {
@@ -2599,7 +2740,7 @@ type Backfill struct {
 
 func (x *Backfill) Reset() {
 	*x = Backfill{}
-	mi := &file_muster_wire_v1_wire_proto_msgTypes[27]
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2611,7 +2752,7 @@ func (x *Backfill) String() string {
 func (*Backfill) ProtoMessage() {}
 
 func (x *Backfill) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_wire_v1_wire_proto_msgTypes[27]
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2624,7 +2765,7 @@ func (x *Backfill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backfill.ProtoReflect.Descriptor instead.
 func (*Backfill) Descriptor() ([]byte, []int) {
-	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{27}
+	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Backfill) GetMatchId() string {
@@ -2653,7 +2794,7 @@ type Rejoin struct {
 
 func (x *Rejoin) Reset() {
 	*x = Rejoin{}
-	mi := &file_muster_wire_v1_wire_proto_msgTypes[28]
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2665,7 +2806,7 @@ func (x *Rejoin) String() string {
 func (*Rejoin) ProtoMessage() {}
 
 func (x *Rejoin) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_wire_v1_wire_proto_msgTypes[28]
+	mi := &file_muster_wire_v1_wire_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2678,7 +2819,7 @@ func (x *Rejoin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rejoin.ProtoReflect.Descriptor instead.
 func (*Rejoin) Descriptor() ([]byte, []int) {
-	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{28}
+	return file_muster_wire_v1_wire_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Rejoin) GetPlayerId() string {
@@ -2708,7 +2849,7 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"\x03now\x18\x01 \x01(\x03R\x03now\x12 \n" +
 	"\vcoordinator\x18\x02 \x01(\tR\vcoordinator\x120\n" +
 	"\aresults\x18\x03 \x03(\v2\x16.muster.wire.v1.ResultR\aresults\x12+\n" +
-	"\x05error\x18\x04 \x01(\v2\x15.muster.wire.v1.ErrorR\x05error\"\xa0\n" +
+	"\x05error\x18\x04 \x01(\v2\x15.muster.wire.v1.ErrorR\x05error\"\xd9\n" +
 	"\n" +
 	"\x02Op\x126\n" +
 	"\bregister\x18\x01 \x01(\v2\x18.muster.wire.v1.RegisterH\x00R\bregister\x12-\n" +
@@ -2740,9 +2881,10 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"\x06answer\x18\x14 \x01(\v2\x16.muster.wire.v1.AnswerH\x00R\x06answer\x120\n" +
 	"\x06vacate\x18\x15 \x01(\v2\x16.muster.wire.v1.VacateH\x00R\x06vacate\x126\n" +
 	"\bbackfill\x18\x16 \x01(\v2\x18.muster.wire.v1.BackfillH\x00R\bbackfill\x120\n" +
-	"\x06rejoin\x18\x17 \x01(\v2\x16.muster.wire.v1.RejoinH\x00R\x06rejoin\x12\x14\n" +
+	"\x06rejoin\x18\x17 \x01(\v2\x16.muster.wire.v1.RejoinH\x00R\x06rejoin\x127\n" +
+	"\troll_call\x18\x1d \x01(\v2\x18.muster.wire.v1.RollCallH\x00R\brollCall\x12\x14\n" +
 	"\x05trace\x18\x1e \x01(\tR\x05traceB\x06\n" +
-	"\x04kind\"\xcf\x03\n" +
+	"\x04kind\"\x8a\x04\n" +
 	"\x06Result\x12+\n" +
 	"\x05error\x18\x01 \x01(\v2\x15.muster.wire.v1.ErrorR\x05error\x122\n" +
 	"\x06ticket\x18\x02 \x01(\v2\x1a.muster.wire.v1.TicketViewR\x06ticket\x12/\n" +
@@ -2755,7 +2897,10 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"\x06queues\x18\b \x01(\v2\x1c.muster.v1.GetQueuesResponseR\x06queues\x12,\n" +
 	"\x04lock\x18\t \x01(\v2\x18.muster.wire.v1.LockViewR\x04lock\x12\x16\n" +
 	"\x06holder\x18\n" +
-	" \x01(\tR\x06holder\"t\n" +
+	" \x01(\tR\x06holder\x129\n" +
+	"\n" +
+	"passengers\x18\x0f \x03(\v2\x19.muster.wire.v1.PassengerR\n" +
+	"passengers\"t\n" +
 	"\x05Error\x12+\n" +
 	"\x05fault\x18\x01 \x01(\x0e2\x15.muster.wire.v1.FaultR\x05fault\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12$\n" +
@@ -2877,7 +3022,15 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"ticket_ids\x18\x06 \x03(\tR\tticketIds\x12\x1c\n" +
 	"\tmigration\x18\a \x01(\bR\tmigration\x12\x12\n" +
 	"\x04hall\x18\b \x01(\bR\x04hall\x12\x14\n" +
-	"\x05build\x18\t \x01(\tR\x05build\"S\n" +
+	"\x05build\x18\t \x01(\tR\x05build\")\n" +
+	"\bRollCall\x12\x1d\n" +
+	"\n" +
+	"player_ids\x18\x01 \x03(\tR\tplayerIds\"o\n" +
+	"\tPassenger\x12\x1b\n" +
+	"\tplayer_id\x18\x01 \x01(\tR\bplayerId\x12\x19\n" +
+	"\broute_id\x18\x02 \x01(\tR\arouteId\x12\x14\n" +
+	"\x05party\x18\x03 \x01(\x05R\x05party\x12\x14\n" +
+	"\x05build\x18\x04 \x01(\tR\x05build\"S\n" +
 	"\aDropped\x12\x1d\n" +
 	"\n" +
 	"player_ids\x18\x01 \x03(\tR\tplayerIds\x12)\n" +
@@ -2944,7 +3097,7 @@ func file_muster_wire_v1_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_wire_v1_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_muster_wire_v1_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_muster_wire_v1_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_muster_wire_v1_wire_proto_goTypes = []any{
 	(Fault)(0),                     // 0: muster.wire.v1.Fault
 	(Role)(0),                      // 1: muster.wire.v1.Role
@@ -2971,32 +3124,34 @@ var file_muster_wire_v1_wire_proto_goTypes = []any{
 	(*LookMatch)(nil),              // 22: muster.wire.v1.LookMatch
 	(*MatchView)(nil),              // 23: muster.wire.v1.MatchView
 	(*Move)(nil),                   // 24: muster.wire.v1.Move
-	(*Dropped)(nil),                // 25: muster.wire.v1.Dropped
-	(*Lock)(nil),                   // 26: muster.wire.v1.Lock
-	(*LockView)(nil),               // 27: muster.wire.v1.LockView
-	(*Answer)(nil),                 // 28: muster.wire.v1.Answer
-	(*Vacate)(nil),                 // 29: muster.wire.v1.Vacate
-	(*Backfill)(nil),               // 30: muster.wire.v1.Backfill
-	(*Rejoin)(nil),                 // 31: muster.wire.v1.Rejoin
-	nil,                            // 32: muster.wire.v1.Beat.AdmittedEntry
-	nil,                            // 33: muster.wire.v1.ServerView.ArrivingEntry
-	(*v1.EnqueueRequest)(nil),      // 34: muster.v1.EnqueueRequest
-	(*v1.GetQueuesRequest)(nil),    // 35: muster.v1.GetQueuesRequest
-	(*v1.AdmitRequest)(nil),        // 36: muster.v1.AdmitRequest
-	(*v1.StartMatchRequest)(nil),   // 37: muster.v1.StartMatchRequest
-	(*v1.AbortMatchRequest)(nil),   // 38: muster.v1.AbortMatchRequest
-	(*v1.EndMatchRequest)(nil),     // 39: muster.v1.EndMatchRequest
-	(*v1.ReleaseMatchRequest)(nil), // 40: muster.v1.ReleaseMatchRequest
-	(*v1.GetQueuesResponse)(nil),   // 41: muster.v1.GetQueuesResponse
-	(*v1.Announcement)(nil),        // 42: muster.v1.Announcement
-	(v1.Reason)(0),                 // 43: muster.v1.Reason
-	(*v1.Ticket)(nil),              // 44: muster.v1.Ticket
-	(*v1.Traveller)(nil),           // 45: muster.v1.Traveller
-	(*v1.AdmitResponse)(nil),       // 46: muster.v1.AdmitResponse
-	(v1.MatchState)(0),             // 47: muster.v1.MatchState
-	(*v1.SeatRevoked)(nil),         // 48: muster.v1.SeatRevoked
-	(*v1.Match)(nil),               // 49: muster.v1.Match
-	(*v1.Party)(nil),               // 50: muster.v1.Party
+	(*RollCall)(nil),               // 25: muster.wire.v1.RollCall
+	(*Passenger)(nil),              // 26: muster.wire.v1.Passenger
+	(*Dropped)(nil),                // 27: muster.wire.v1.Dropped
+	(*Lock)(nil),                   // 28: muster.wire.v1.Lock
+	(*LockView)(nil),               // 29: muster.wire.v1.LockView
+	(*Answer)(nil),                 // 30: muster.wire.v1.Answer
+	(*Vacate)(nil),                 // 31: muster.wire.v1.Vacate
+	(*Backfill)(nil),               // 32: muster.wire.v1.Backfill
+	(*Rejoin)(nil),                 // 33: muster.wire.v1.Rejoin
+	nil,                            // 34: muster.wire.v1.Beat.AdmittedEntry
+	nil,                            // 35: muster.wire.v1.ServerView.ArrivingEntry
+	(*v1.EnqueueRequest)(nil),      // 36: muster.v1.EnqueueRequest
+	(*v1.GetQueuesRequest)(nil),    // 37: muster.v1.GetQueuesRequest
+	(*v1.AdmitRequest)(nil),        // 38: muster.v1.AdmitRequest
+	(*v1.StartMatchRequest)(nil),   // 39: muster.v1.StartMatchRequest
+	(*v1.AbortMatchRequest)(nil),   // 40: muster.v1.AbortMatchRequest
+	(*v1.EndMatchRequest)(nil),     // 41: muster.v1.EndMatchRequest
+	(*v1.ReleaseMatchRequest)(nil), // 42: muster.v1.ReleaseMatchRequest
+	(*v1.GetQueuesResponse)(nil),   // 43: muster.v1.GetQueuesResponse
+	(*v1.Announcement)(nil),        // 44: muster.v1.Announcement
+	(v1.Reason)(0),                 // 45: muster.v1.Reason
+	(*v1.Ticket)(nil),              // 46: muster.v1.Ticket
+	(*v1.Traveller)(nil),           // 47: muster.v1.Traveller
+	(*v1.AdmitResponse)(nil),       // 48: muster.v1.AdmitResponse
+	(v1.MatchState)(0),             // 49: muster.v1.MatchState
+	(*v1.SeatRevoked)(nil),         // 50: muster.v1.SeatRevoked
+	(*v1.Match)(nil),               // 51: muster.v1.Match
+	(*v1.Party)(nil),               // 52: muster.v1.Party
 }
 var file_muster_wire_v1_wire_proto_depIdxs = []int32{
 	5,  // 0: muster.wire.v1.Call.ops:type_name -> muster.wire.v1.Op
@@ -3005,61 +3160,63 @@ var file_muster_wire_v1_wire_proto_depIdxs = []int32{
 	10, // 3: muster.wire.v1.Op.register:type_name -> muster.wire.v1.Register
 	11, // 4: muster.wire.v1.Op.leave:type_name -> muster.wire.v1.Leave
 	12, // 5: muster.wire.v1.Op.look_server:type_name -> muster.wire.v1.LookServer
-	34, // 6: muster.wire.v1.Op.enqueue:type_name -> muster.v1.EnqueueRequest
+	36, // 6: muster.wire.v1.Op.enqueue:type_name -> muster.v1.EnqueueRequest
 	14, // 7: muster.wire.v1.Op.cancel:type_name -> muster.wire.v1.Cancel
 	15, // 8: muster.wire.v1.Op.resume:type_name -> muster.wire.v1.Resume
 	16, // 9: muster.wire.v1.Op.look_ticket:type_name -> muster.wire.v1.LookTicket
 	20, // 10: muster.wire.v1.Op.travel:type_name -> muster.wire.v1.Travel
 	17, // 11: muster.wire.v1.Op.list_tickets:type_name -> muster.wire.v1.ListTickets
-	35, // 12: muster.wire.v1.Op.get_queues:type_name -> muster.v1.GetQueuesRequest
-	36, // 13: muster.wire.v1.Op.admit:type_name -> muster.v1.AdmitRequest
+	37, // 12: muster.wire.v1.Op.get_queues:type_name -> muster.v1.GetQueuesRequest
+	38, // 13: muster.wire.v1.Op.admit:type_name -> muster.v1.AdmitRequest
 	22, // 14: muster.wire.v1.Op.look_match:type_name -> muster.wire.v1.LookMatch
-	37, // 15: muster.wire.v1.Op.start_match:type_name -> muster.v1.StartMatchRequest
-	38, // 16: muster.wire.v1.Op.abort_match:type_name -> muster.v1.AbortMatchRequest
-	39, // 17: muster.wire.v1.Op.end_match:type_name -> muster.v1.EndMatchRequest
-	40, // 18: muster.wire.v1.Op.release_match:type_name -> muster.v1.ReleaseMatchRequest
+	39, // 15: muster.wire.v1.Op.start_match:type_name -> muster.v1.StartMatchRequest
+	40, // 16: muster.wire.v1.Op.abort_match:type_name -> muster.v1.AbortMatchRequest
+	41, // 17: muster.wire.v1.Op.end_match:type_name -> muster.v1.EndMatchRequest
+	42, // 18: muster.wire.v1.Op.release_match:type_name -> muster.v1.ReleaseMatchRequest
 	24, // 19: muster.wire.v1.Op.move:type_name -> muster.wire.v1.Move
-	25, // 20: muster.wire.v1.Op.dropped:type_name -> muster.wire.v1.Dropped
-	26, // 21: muster.wire.v1.Op.lock:type_name -> muster.wire.v1.Lock
-	28, // 22: muster.wire.v1.Op.answer:type_name -> muster.wire.v1.Answer
-	29, // 23: muster.wire.v1.Op.vacate:type_name -> muster.wire.v1.Vacate
-	30, // 24: muster.wire.v1.Op.backfill:type_name -> muster.wire.v1.Backfill
-	31, // 25: muster.wire.v1.Op.rejoin:type_name -> muster.wire.v1.Rejoin
-	7,  // 26: muster.wire.v1.Result.error:type_name -> muster.wire.v1.Error
-	18, // 27: muster.wire.v1.Result.ticket:type_name -> muster.wire.v1.TicketView
-	23, // 28: muster.wire.v1.Result.match:type_name -> muster.wire.v1.MatchView
-	13, // 29: muster.wire.v1.Result.server:type_name -> muster.wire.v1.ServerView
-	21, // 30: muster.wire.v1.Result.admission:type_name -> muster.wire.v1.Admission
-	19, // 31: muster.wire.v1.Result.route:type_name -> muster.wire.v1.Route
-	41, // 32: muster.wire.v1.Result.queues:type_name -> muster.v1.GetQueuesResponse
-	27, // 33: muster.wire.v1.Result.lock:type_name -> muster.wire.v1.LockView
-	0,  // 34: muster.wire.v1.Error.fault:type_name -> muster.wire.v1.Fault
-	18, // 35: muster.wire.v1.Hint.tickets:type_name -> muster.wire.v1.TicketView
-	23, // 36: muster.wire.v1.Hint.matches:type_name -> muster.wire.v1.MatchView
-	32, // 37: muster.wire.v1.Beat.admitted:type_name -> muster.wire.v1.Beat.AdmittedEntry
-	1,  // 38: muster.wire.v1.Register.role:type_name -> muster.wire.v1.Role
-	42, // 39: muster.wire.v1.ServerView.announcement:type_name -> muster.v1.Announcement
-	33, // 40: muster.wire.v1.ServerView.arriving:type_name -> muster.wire.v1.ServerView.ArrivingEntry
-	43, // 41: muster.wire.v1.Cancel.reason:type_name -> muster.v1.Reason
-	2,  // 42: muster.wire.v1.LookTicket.freshness:type_name -> muster.wire.v1.Freshness
-	44, // 43: muster.wire.v1.TicketView.ticket:type_name -> muster.v1.Ticket
-	19, // 44: muster.wire.v1.TicketView.route:type_name -> muster.wire.v1.Route
-	45, // 45: muster.wire.v1.Route.players:type_name -> muster.v1.Traveller
-	43, // 46: muster.wire.v1.Travel.failure:type_name -> muster.v1.Reason
-	46, // 47: muster.wire.v1.Admission.response:type_name -> muster.v1.AdmitResponse
-	18, // 48: muster.wire.v1.Admission.ticket:type_name -> muster.wire.v1.TicketView
-	2,  // 49: muster.wire.v1.LookMatch.freshness:type_name -> muster.wire.v1.Freshness
-	47, // 50: muster.wire.v1.MatchView.state:type_name -> muster.v1.MatchState
-	43, // 51: muster.wire.v1.MatchView.reason:type_name -> muster.v1.Reason
-	48, // 52: muster.wire.v1.MatchView.revoked:type_name -> muster.v1.SeatRevoked
-	49, // 53: muster.wire.v1.MatchView.roster:type_name -> muster.v1.Match
-	50, // 54: muster.wire.v1.Move.parties:type_name -> muster.v1.Party
-	43, // 55: muster.wire.v1.Dropped.reason:type_name -> muster.v1.Reason
-	56, // [56:56] is the sub-list for method output_type
-	56, // [56:56] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	27, // 20: muster.wire.v1.Op.dropped:type_name -> muster.wire.v1.Dropped
+	28, // 21: muster.wire.v1.Op.lock:type_name -> muster.wire.v1.Lock
+	30, // 22: muster.wire.v1.Op.answer:type_name -> muster.wire.v1.Answer
+	31, // 23: muster.wire.v1.Op.vacate:type_name -> muster.wire.v1.Vacate
+	32, // 24: muster.wire.v1.Op.backfill:type_name -> muster.wire.v1.Backfill
+	33, // 25: muster.wire.v1.Op.rejoin:type_name -> muster.wire.v1.Rejoin
+	25, // 26: muster.wire.v1.Op.roll_call:type_name -> muster.wire.v1.RollCall
+	7,  // 27: muster.wire.v1.Result.error:type_name -> muster.wire.v1.Error
+	18, // 28: muster.wire.v1.Result.ticket:type_name -> muster.wire.v1.TicketView
+	23, // 29: muster.wire.v1.Result.match:type_name -> muster.wire.v1.MatchView
+	13, // 30: muster.wire.v1.Result.server:type_name -> muster.wire.v1.ServerView
+	21, // 31: muster.wire.v1.Result.admission:type_name -> muster.wire.v1.Admission
+	19, // 32: muster.wire.v1.Result.route:type_name -> muster.wire.v1.Route
+	43, // 33: muster.wire.v1.Result.queues:type_name -> muster.v1.GetQueuesResponse
+	29, // 34: muster.wire.v1.Result.lock:type_name -> muster.wire.v1.LockView
+	26, // 35: muster.wire.v1.Result.passengers:type_name -> muster.wire.v1.Passenger
+	0,  // 36: muster.wire.v1.Error.fault:type_name -> muster.wire.v1.Fault
+	18, // 37: muster.wire.v1.Hint.tickets:type_name -> muster.wire.v1.TicketView
+	23, // 38: muster.wire.v1.Hint.matches:type_name -> muster.wire.v1.MatchView
+	34, // 39: muster.wire.v1.Beat.admitted:type_name -> muster.wire.v1.Beat.AdmittedEntry
+	1,  // 40: muster.wire.v1.Register.role:type_name -> muster.wire.v1.Role
+	44, // 41: muster.wire.v1.ServerView.announcement:type_name -> muster.v1.Announcement
+	35, // 42: muster.wire.v1.ServerView.arriving:type_name -> muster.wire.v1.ServerView.ArrivingEntry
+	45, // 43: muster.wire.v1.Cancel.reason:type_name -> muster.v1.Reason
+	2,  // 44: muster.wire.v1.LookTicket.freshness:type_name -> muster.wire.v1.Freshness
+	46, // 45: muster.wire.v1.TicketView.ticket:type_name -> muster.v1.Ticket
+	19, // 46: muster.wire.v1.TicketView.route:type_name -> muster.wire.v1.Route
+	47, // 47: muster.wire.v1.Route.players:type_name -> muster.v1.Traveller
+	45, // 48: muster.wire.v1.Travel.failure:type_name -> muster.v1.Reason
+	48, // 49: muster.wire.v1.Admission.response:type_name -> muster.v1.AdmitResponse
+	18, // 50: muster.wire.v1.Admission.ticket:type_name -> muster.wire.v1.TicketView
+	2,  // 51: muster.wire.v1.LookMatch.freshness:type_name -> muster.wire.v1.Freshness
+	49, // 52: muster.wire.v1.MatchView.state:type_name -> muster.v1.MatchState
+	45, // 53: muster.wire.v1.MatchView.reason:type_name -> muster.v1.Reason
+	50, // 54: muster.wire.v1.MatchView.revoked:type_name -> muster.v1.SeatRevoked
+	51, // 55: muster.wire.v1.MatchView.roster:type_name -> muster.v1.Match
+	52, // 56: muster.wire.v1.Move.parties:type_name -> muster.v1.Party
+	45, // 57: muster.wire.v1.Dropped.reason:type_name -> muster.v1.Reason
+	58, // [58:58] is the sub-list for method output_type
+	58, // [58:58] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_muster_wire_v1_wire_proto_init() }
@@ -3091,6 +3248,7 @@ func file_muster_wire_v1_wire_proto_init() {
 		(*Op_Vacate)(nil),
 		(*Op_Backfill)(nil),
 		(*Op_Rejoin)(nil),
+		(*Op_RollCall)(nil),
 	}
 	file_muster_wire_v1_wire_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
@@ -3099,7 +3257,7 @@ func file_muster_wire_v1_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_wire_v1_wire_proto_rawDesc), len(file_muster_wire_v1_wire_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   31,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

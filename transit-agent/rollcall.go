@@ -1,0 +1,71 @@
+package transitagent
+
+import (
+	"slices"
+
+	"github.com/mustermm/muster/internal/agent/link"
+	"github.com/mustermm/muster/internal/wire"
+	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
+)
+
+// How a hall's agent that restarts finds its guests again. Its game says who is there, and a coordinator
+// says which of them the hall had admitted.
+
+// Recover takes up the tickets first, so that no guest is sent on without theirs.
+func (h *hall) Recover(_ *wirev1.ServerView, done func()) {
+	h.RecoverTickets(func(id string, looked func()) {
+		h.Link.Submit(&link.Op{Policy: link.Owed, Done: func(answer link.Answer) {
+			if view := answer.Result.GetTicket(); view.GetReturned() || view.GetMoving() {
+				h.keep(view).checkBy(h.Now) // Its time may be nearly up.
+			}
+			looked()
+		}}, &wirev1.Op{Kind: &wirev1.Op_LookTicket{LookTicket: &wirev1.LookTicket{TicketId: id}}})
+	}, func() {
+		h.recovered = true
+		h.SweepBy(h.Now)
+		done()
+	})
+}
+
+// callRoll names new strangers at once, and everyone from time to time.
+func (h *hall) callRoll() {
+	if !h.recovered || h.calling > 0 {
+		return
+	}
+	players := h.newcomers
+	if h.newcomers = nil; !h.Now.Before(h.rollCallAt) {
+		players, h.rollCallAt = slices.Collect(h.Presence.All()), h.Now.Add(keepInterval)
+	}
+	h.SweepBy(h.rollCallAt)
+	var inherited []*wirev1.Passenger
+	for some := range slices.Chunk(players, wire.MaxMatchPlayers) {
+		h.calling++
+		h.Link.Submit(&link.Op{Policy: link.Owed, Done: func(answer link.Answer) {
+			inherited = append(inherited, answer.Result.GetPassengers()...)
+			if h.calling--; h.calling == 0 { // A party can span two answers.
+				h.adopt(inherited)
+				h.SweepBy(h.rollCallAt)
+			}
+		}}, &wirev1.Op{Kind: &wirev1.Op_RollCall{RollCall: &wirev1.RollCall{PlayerIds: some}}})
+	}
+}
+
+// adopt makes guests of an earlier run's passengers. They wait until any order that it gave them has run out.
+func (h *hall) adopt(passengers []*wirev1.Passenger) {
+	type party struct {
+		route  string
+		number int32
+	}
+	members := map[party][]string{}
+	for _, p := range passengers {
+		key := party{p.RouteId, p.Party}
+		members[key] = append(members[key], p.PlayerId)
+	}
+	for _, p := range passengers {
+		if h.guests[p.PlayerId] == nil && h.Presence.Here(p.PlayerId) {
+			g := &guest{player: p.PlayerId, route: p.RouteId, party: members[party{p.RouteId, p.Party}], build: p.Build}
+			h.receive(g, max(h.grace, h.OrderTimeout()))
+			h.Presence.Group(g.party)
+		}
+	}
+}
