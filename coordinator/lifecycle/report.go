@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/mustermm/muster/coordinator/record"
+	"github.com/mustermm/muster/internal/wire"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
@@ -31,7 +31,7 @@ func Report(r record.Reader, key record.Key, now int64) *musterv1.TicketReport {
 		if setback.Reason == musterv1.Reason_REASON_MOVED {
 			note(setback.At, "", "moved with its players to another server")
 		} else {
-			note(setback.At, setback.Match, "lost its match: %s", words(setback.Reason))
+			note(setback.At, setback.Match, "lost its match: %s", wire.Words(setback.Reason))
 		}
 	}
 	switch t.Phase {
@@ -47,26 +47,17 @@ func Report(r record.Reader, key record.Key, now int64) *musterv1.TicketReport {
 		}
 		for _, seat := range partyOf(m, key).GetSeats() {
 			if seat.State != expected {
-				note(seat.Settled, view.Ticket.MatchId, "%s: %s%s", seat.Player.Id, words(seat.State), suffix(", ", words(seat.Reason)))
+				note(seat.Settled, view.Ticket.MatchId, "%s: %s%s", seat.Player.Id, wire.Words(seat.State), suffix(", ", wire.Words(seat.Reason)))
 			}
 		}
 	case moved:
 		note(t.Ended, "", "handed over to %s", t.MovedTo)
 	case cancelled, expired, failed:
-		note(t.Ended, t.Match, "%s%s%s", words(view.Ticket.State), suffix(": ", words(t.Reason)), suffix("; ", t.Detail))
+		note(t.Ended, t.Match, "%s%s%s", wire.Words(view.Ticket.State), suffix(": ", wire.Words(t.Reason)), suffix("; ", t.Detail))
 	default:
 	}
 	slices.SortStableFunc(report.Timeline, func(a, b *musterv1.Moment) int { return cmp.Compare(b.SecondsAgo, a.SecondsAgo) })
 	return report
-}
-
-// words turns REASON_NO_SHOW into "no show", and an unspecified value into nothing.
-func words(value fmt.Stringer) string {
-	name := value.String()
-	for _, prefix := range []string{"REASON_", "SEAT_STATE_", "TICKET_STATE_", "UNSPECIFIED"} {
-		name = strings.TrimPrefix(name, prefix)
-	}
-	return strings.ToLower(strings.ReplaceAll(name, "_", " "))
 }
 
 func suffix(separator, text string) string {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mustermm/muster/internal/wire"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
@@ -71,9 +72,9 @@ func describeTicket(s *sheet, report *musterv1.TicketReport) {
 	}
 	s.field("Ticket", t.Id)
 	s.field("Lobby", report.Lobby)
-	s.field("State", inWords(t.State))
-	s.field("Reason", joinSet(": ", inWords(t.Reason), t.Detail))
-	s.field("Waiting for", joinSet(": ", inWords(t.Waiting.GetCause()), t.Waiting.GetDetail()))
+	s.field("State", wire.Words(t.State))
+	s.field("Reason", joinSet(": ", wire.Words(t.Reason), t.Detail))
+	s.field("Waiting for", joinSet(": ", wire.Words(t.Waiting.GetCause()), t.Waiting.GetDetail()))
 	if t.Waiting != nil && t.Waiting.EstimatedSeconds != nil {
 		s.field("Estimate", timeSpan(*t.Waiting.EstimatedSeconds)+" more")
 	}
@@ -108,7 +109,7 @@ func (c *matchCmd) Run(out io.Writer) error {
 	return c.show(out, found, func(s *sheet) {
 		m := found.Match
 		s.field("Match", m.Id)
-		s.field("State", joinSet(": ", inWords(m.State), inWords(m.Reason)))
+		s.field("State", joinSet(": ", wire.Words(m.State), wire.Words(m.Reason)))
 		s.field("Mode", m.Mode)
 		s.field("Region", m.Region)
 		s.field("Server", joinSet(" at ", found.Server, found.Address))
@@ -117,7 +118,7 @@ func (c *matchCmd) Run(out io.Writer) error {
 		s.table("TEAM", "PLAYER", "RATING", "ROLE", "TICKET", "LOBBY", "WAITED", "SEAT")
 		for _, seat := range m.Seats {
 			s.row(seat.Team, seat.Player.GetId(), fmt.Sprintf("%.0f", seat.Player.GetRating()), seat.Role, seat.TicketId, seat.Lobby,
-				timeSpan(seat.WaitSeconds), joinSet(": ", inWords(seat.State), inWords(seat.Reason)))
+				timeSpan(seat.WaitSeconds), joinSet(": ", wire.Words(seat.State), wire.Words(seat.Reason)))
 		}
 	})
 }
@@ -162,5 +163,5 @@ func (c *cancelCmd) Run(out io.Writer) error {
 	}); err != nil || cancelled {
 		return err
 	}
-	return errors.New(joinSet(", with match ", fmt.Sprintf("too late: ticket %q is %s", id, inWords(t.GetState())), t.GetMatchId()))
+	return errors.New(joinSet(", with match ", fmt.Sprintf("too late: ticket %q is %s", id, wire.Words(t.GetState())), t.GetMatchId()))
 }

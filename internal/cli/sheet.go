@@ -14,7 +14,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/mustermm/muster/internal/wire"
 )
 
 // reportFlags are those of a command that shows one reply of the admin API.
@@ -103,29 +104,16 @@ func writeJSONLine(out io.Writer, value any) error {
 	return err
 }
 
-// inWords turns REASON_NO_SHOW into "no show", and an unspecified value into nothing.
-func inWords(value protoreflect.Enum) string {
-	if value.Number() == 0 {
-		return ""
-	}
-	name := strings.TrimPrefix(fmt.Sprint(value), enumPrefix(value))
-	return strings.ToLower(strings.ReplaceAll(name, "_", " "))
-}
-
-func enumPrefix(value protoreflect.Enum) string {
-	return strings.TrimSuffix(string(value.Descriptor().Values().ByNumber(0).Name()), "UNSPECIFIED")
-}
-
 // fromWords finds the value that a flag names, as no-show or REASON_NO_SHOW.
 func fromWords[E interface {
 	~int32
-	protoreflect.Enum
+	wire.Enum
 }](flag, text string) (E, error) {
 	var known []string
 	values := E(0).Descriptor().Values()
 	for i := 1; i < values.Len(); i++ {
 		value := E(values.Get(i).Number())
-		name := strings.ReplaceAll(inWords(value), " ", "-")
+		name := strings.ReplaceAll(wire.Words(value), " ", "-")
 		if known = append(known, name); text == name || text == fmt.Sprint(value) {
 			return value, nil
 		}

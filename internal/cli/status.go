@@ -8,6 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/mustermm/muster/internal/wire"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
@@ -119,7 +120,7 @@ func describeFleet(s *sheet, status *musterv1.GetStatusResponse) {
 		s.table("ROLE", "REGION", "BUILD", "STATE", "SERVERS", "PLAYERS", "USED")
 	}
 	for _, group := range status.Fleet {
-		s.row(inWords(group.Role), group.Region, group.Build, inWords(group.State), group.Servers, group.Population, usedOf(group.Used, group.Capacity))
+		s.row(wire.Words(group.Role), group.Region, group.Build, wire.Words(group.State), group.Servers, group.Population, usedOf(group.Used, group.Capacity))
 	}
 	if status.TargetBuild != "" || status.Rollout != nil {
 		s.line("")
@@ -130,7 +131,7 @@ func describeFleet(s *sheet, status *musterv1.GetStatusResponse) {
 	if r := status.Rollout; r != nil {
 		age := status.Time.AsTime().Sub(r.Updated.AsTime())
 		s.line("Rollout of %s, %s ago: %s. %d of %d servers, %d players migrated, %d dropped.",
-			r.Build, timeSpan(max(0, age.Seconds())), joinSet(", ", inWords(r.State), r.Detail), r.ServersDone, r.Servers, r.Migrated, r.Dropped)
+			r.Build, timeSpan(max(0, age.Seconds())), joinSet(", ", wire.Words(r.State), r.Detail), r.ServersDone, r.Servers, r.Migrated, r.Dropped)
 	}
 }
 
@@ -167,11 +168,11 @@ func (c *serversCmd) Run(out io.Writer) (err error) {
 		}
 		s.row("SERVER", "ROLE", "STATE", "REGION", "BUILD", "PLAYERS", "USED", "ADDRESS", "MODES")
 		for _, server := range all.Servers {
-			role := inWords(server.Role)
+			role := wire.Words(server.Role)
 			if server.Private {
 				role = "private " + role
 			}
-			s.row(server.Id, role, inWords(server.State), server.Region, server.Build, server.Population,
+			s.row(server.Id, role, wire.Words(server.State), server.Region, server.Build, server.Population,
 				usedOf(server.Used, server.Capacity), server.Address, strings.Join(server.Modes, ","))
 		}
 	})

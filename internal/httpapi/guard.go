@@ -7,11 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 
 	"connectrpc.com/connect"
+
+	"github.com/mustermm/muster/internal/wire"
 )
 
 var errorWriter = connect.NewErrorWriter()
@@ -27,7 +28,7 @@ func Guard(next http.Handler, token string) http.Handler {
 	want := sha256.Sum256([]byte(token))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
-		case token == "" && !loopback(r.Host):
+		case token == "" && !wire.Loopback((&url.URL{Host: r.Host}).Hostname()):
 			refuse(w, r, connect.CodePermissionDenied,
 				fmt.Errorf("host %q is not loopback; a listener without a token serves only localhost", r.Host))
 		case token != "" && !bears(r, want):
@@ -44,10 +45,4 @@ func bears(r *http.Request, want [sha256.Size]byte) bool {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	got := sha256.Sum256([]byte(token))
 	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && strings.EqualFold(scheme, "Bearer")
-}
-
-func loopback(hostPort string) bool {
-	host := (&url.URL{Host: hostPort}).Hostname()
-	addr, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/mustermm/muster/internal/agent"
+	"github.com/mustermm/muster/internal/wire"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
@@ -23,7 +24,7 @@ func (m *Metrics) AddAgent(name string, a Agent) {
 		s.counter("muster_agent_orders_total", "Teleport orders given to the game.", stats.Orders)
 		for number := range musterv1.TeleportResult_name {
 			if result := musterv1.TeleportResult(number); result != musterv1.TeleportResult_TELEPORT_RESULT_UNSPECIFIED {
-				s.with(prometheus.Labels{"agent": name, "result": word(result, "TELEPORT_RESULT_")}).
+				s.with(prometheus.Labels{"agent": name, "result": wire.Label(result)}).
 					counter("muster_agent_teleports_total", "Players of teleport orders, by the game's report.", stats.Teleports[result])
 			}
 		}

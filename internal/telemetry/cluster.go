@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/mustermm/muster/coordinator"
+	"github.com/mustermm/muster/internal/wire"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
@@ -85,7 +86,7 @@ func (s scrape) fleet(groups []*musterv1.FleetStatus) {
 	build := limitLabel(groups, (*musterv1.FleetStatus).GetBuild, maxBuilds)
 	sums := map[key]sum{}
 	for _, g := range groups {
-		k := key{word(g.Role, "SERVER_ROLE_"), region(g), build(g), word(g.State, "SERVER_STATE_")}
+		k := key{wire.Label(g.Role), region(g), build(g), wire.Label(g.State)}
 		free := float64(max(0, g.Capacity-g.Used)) * oneIf(g.State == musterv1.ServerState_SERVER_STATE_OPEN)
 		was := sums[k]
 		sums[k] = sum{was.servers + float64(g.Servers), was.players + float64(g.Population), was.capacity + float64(g.Capacity), was.free + free}

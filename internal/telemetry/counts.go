@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/mustermm/muster/internal/wire"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
@@ -222,5 +223,5 @@ func (m *modeCounts) series(t transition, reason musterv1.Reason) prometheus.Cou
 	} else if t >= admitted {
 		family = m.seats
 	}
-	return family.WithLabelValues(m.name, transitionWords[t], cmp.Or(reasonWord(reason), "none"))
+	return family.WithLabelValues(m.name, transitionWords[t], cmp.Or(wire.Label(reason), "none"))
 }

@@ -9,15 +9,14 @@ package telemetry
 
 import (
 	"context"
-	"fmt"
 	"iter"
 	"log/slog"
 	"slices"
-	"strings"
 
 	"go.opentelemetry.io/otel"
 
 	"github.com/mustermm/muster/internal/agent"
+	"github.com/mustermm/muster/internal/wire"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
@@ -52,9 +51,9 @@ func (o *Observer) Observe(events []*musterv1.HistoryEvent) {
 }
 
 func (o *Observer) logEvent(event *musterv1.HistoryEvent) {
-	o.logLine(strings.ReplaceAll(kindWord(event.Kind), "_", " "), event.Trace,
+	o.logLine(wire.Words(event.Kind), event.Trace,
 		"mode", event.Mode, "ticket", event.TicketId, "lobby", event.Lobby, "match", event.MatchId, "player", event.PlayerId,
-		"server", event.Server, "state", word(event.TicketState, "TICKET_STATE_"), "reason", reasonWord(event.Reason))
+		"server", event.Server, "state", wire.Label(event.TicketState), "reason", wire.Label(event.Reason))
 	for seat := range tickets(event.Match) {
 		o.logLine("ticket assigned", event.PartyTraces[seat.Party],
 			"mode", event.Mode, "ticket", seat.TicketId, "lobby", seat.Lobby, "match", event.MatchId, "server", event.Server)
@@ -82,13 +81,4 @@ func tickets(match *musterv1.Match) iter.Seq[*musterv1.Seat] {
 			}
 		}
 	}
-}
-
-func kindWord(kind musterv1.HistoryKind) string { return word(kind, "HISTORY_KIND_") }
-
-func reasonWord(reason musterv1.Reason) string { return word(reason, "REASON_") }
-
-// word is an enum's value in lower case without its prefix, and empty if that is unspecified.
-func word(value fmt.Stringer, prefix string) string {
-	return strings.TrimSuffix(strings.ToLower(strings.TrimPrefix(value.String(), prefix)), "unspecified")
 }

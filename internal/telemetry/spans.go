@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/mustermm/muster/internal/agent"
+	"github.com/mustermm/muster/internal/wire"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
@@ -33,7 +34,7 @@ const (
 // spans draws each span after the fact, so that none is open when a coordinator dies or a shard moves.
 type spans struct{ tickets, matches trace.Tracer }
 
-func spanName(kind musterv1.HistoryKind) string { return "muster." + kindWord(kind) }
+func spanName(kind musterv1.HistoryKind) string { return "muster." + wire.Label(kind) }
 
 func before(t time.Time, seconds float64) time.Time {
 	return t.Add(-time.Duration(seconds * float64(time.Second)))
@@ -50,7 +51,7 @@ func (s spans) ticket(event *musterv1.HistoryEvent) {
 	about := described(
 		modeKey.String(event.Mode), ticketKey.String(event.TicketId), lobbyKey.String(event.Lobby), matchKey.String(event.MatchId),
 		playerKey.String(event.PlayerId), serverKey.String(event.Server),
-		stateKey.String(word(event.TicketState, "TICKET_STATE_")), reasonKey.String(reasonWord(event.Reason)),
+		stateKey.String(wire.Label(event.TicketState)), reasonKey.String(wire.Label(event.Reason)),
 	)
 	state := event.TicketState
 	if state == musterv1.TicketState_TICKET_STATE_CANCELLED || state == musterv1.TicketState_TICKET_STATE_EXPIRED {
@@ -59,7 +60,7 @@ func (s spans) ticket(event *musterv1.HistoryEvent) {
 	_, span := s.tickets.Start(ctx, spanName(event.Kind), trace.WithTimestamp(now), about)
 	if state == musterv1.TicketState_TICKET_STATE_EXPIRED || state == musterv1.TicketState_TICKET_STATE_FAILED ||
 		event.Kind == musterv1.HistoryKind_HISTORY_KIND_PLAYER_MISSED {
-		span.SetStatus(codes.Error, reasonWord(event.Reason))
+		span.SetStatus(codes.Error, wire.Label(event.Reason))
 	}
 	span.End()
 }

@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"net/url"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"time"
+
+	"github.com/mustermm/muster/internal/wire"
 )
 
 // Registered is the name of the built-in allocator, which uses the servers that have registered.
@@ -168,7 +169,7 @@ func (s Spec) checkEndpoint(e Endpoint) error {
 		return errors.New("url: must have no user, query or fragment, since the configuration is not secret")
 	case u.Scheme == "http" && (e.CAFile != "" || e.CertFile != ""):
 		return errors.New("url: must be https to use certificates")
-	case u.Scheme == "http" && !loopback(u.Hostname()) && (s.Webhook == nil || !s.Webhook.AllowHTTP):
+	case u.Scheme == "http" && !wire.Loopback(u.Hostname()) && (s.Webhook == nil || !s.Webhook.AllowHTTP):
 		return errors.New("url: must be https off loopback")
 	case (e.CertFile == "") != (e.KeyFile == ""):
 		return errors.New("cert_file: goes together with key_file")
@@ -179,5 +180,3 @@ func (s Spec) checkEndpoint(e Endpoint) error {
 	}
 	return nil
 }
-
-func loopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
