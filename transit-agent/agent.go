@@ -130,7 +130,7 @@ func newHall(nc *nats.Conn, config agent.Config, opts Options) (*Agent, error) {
 	config.Role, config.Capacity = wirev1.Role_ROLE_HALL, cmp.Or(opts.Capacity, defaultHallCapacity)
 	h := &hall{
 		grace: cmp.Or(opts.BounceGrace, defaultBounceGrace), wait: cmp.Or(opts.TransitWait, agent.RoomWait),
-		guests: map[string]*guest{}, tickets: map[string]*keptTicket{},
+		passengers: map[string]*passenger{}, tickets: map[string]*keptTicket{},
 	}
 	core, err := agent.New(nc, config, h)
 	if err = cmp.Or(err, agent.Positive("BounceGrace", h.grace), agent.Positive("TransitWait", h.wait)); err != nil {

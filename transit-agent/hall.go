@@ -16,7 +16,7 @@ const (
 	defaultBounceGrace  = 2 * time.Second
 	// keepInterval is how often a hall says that it still has a player, or a ticket's players.
 	keepInterval = 20 * time.Second
-	// recheckInterval is how often it considers a guest who has not left, and looks for strangers.
+	// recheckInterval is how often it considers a passenger who has not left, and looks for strangers.
 	recheckInterval = time.Second
 )
 
@@ -25,17 +25,17 @@ type hall struct {
 	*agent.Core
 	agent.NoMatches
 	grace, wait time.Duration
-	guests      map[string]*guest
+	passengers  map[string]*passenger
 	tickets     map[string]*keptTicket
-	strangers   map[string]time.Time // since when each has been here without being a guest
+	strangers   map[string]time.Time // since when each has been here without being a passenger
 	newcomers   []string             // strangers who have not been in a roll call
 	recovered   bool
 	rollCallAt  time.Time
 	calling     int // roll calls under way
 }
 
-// guest is a player who a coordinator has confirmed to be in transit. Nobody else is sent on.
-type guest struct {
+// passenger is a player who a coordinator has confirmed to be in transit. Nobody else is sent on.
+type passenger struct {
 	hall   *hall
 	player string
 	route  string
@@ -48,11 +48,11 @@ type guest struct {
 func (h *hall) admit(req *musterv1.AdmitRequest, reply *agent.Reply[*musterv1.AdmitResponse]) {
 	player := req.PlayerId
 	h.Welcome(req, reply, func(admission *wirev1.Admission) {
-		if old := h.guests[player]; admission.Response.InTransit && (old == nil || old.route != admission.RouteId) {
+		if old := h.passengers[player]; admission.Response.InTransit && (old == nil || old.route != admission.RouteId) {
 			if old != nil {
 				old.PlayerLeft()
 			}
-			h.receive(&guest{player: player, route: admission.RouteId, party: admission.Party, build: admission.Build}, h.grace)
+			h.receive(&passenger{player: player, route: admission.RouteId, party: admission.Party, build: admission.Build}, h.grace)
 		}
 		if view := admission.Ticket; view.GetTicket() != nil {
 			h.keep(view)
@@ -60,26 +60,26 @@ func (h *hall) admit(req *musterv1.AdmitRequest, reply *agent.Reply[*musterv1.Ad
 	})
 }
 
-func (h *hall) receive(g *guest, grace time.Duration) {
-	g.hall, g.due = h, h.Now.Add(grace)
+func (h *hall) receive(p *passenger, grace time.Duration) {
+	p.hall, p.due = h, h.Now.Add(grace)
 	for _, t := range h.tickets { // The answer that brought the ticket may have overtaken this one.
-		if slices.Contains(t.view.Ticket.PlayerIds, g.player) {
-			g.ticket = t
+		if slices.Contains(t.view.Ticket.PlayerIds, p.player) {
+			p.ticket = t
 		}
 	}
-	h.guests[g.player] = g
-	h.Presence.Hold(g.player, g, true)
-	h.SweepBy(g.due)
+	h.passengers[p.player] = p
+	h.Presence.Hold(p.player, p, true)
+	h.SweepBy(p.due)
 }
 
 // PlayerLeft implements presence.Holder.
-func (g *guest) PlayerLeft() {
-	h := g.hall
-	delete(h.guests, g.player)
-	h.Presence.Release(g.player, g)
-	if g.ticket != nil {
-		g.ticket.trustUntil = h.Now
-		g.ticket.checkBy(h.Now)
+func (p *passenger) PlayerLeft() {
+	h := p.hall
+	delete(h.passengers, p.player)
+	h.Presence.Release(p.player, p)
+	if p.ticket != nil {
+		p.ticket.trustUntil = h.Now
+		p.ticket.checkBy(h.Now)
 	}
 }
 
@@ -106,7 +106,7 @@ func (h *hall) kickStrangers() {
 	var overdue []string
 	for player := range h.Presence.All() {
 		switch since := cmp.Or(known[player], h.Now); {
-		case h.guests[player] != nil:
+		case h.passengers[player] != nil:
 		case h.Now.Sub(since) < h.wait:
 			if h.strangers[player] = since; known[player].IsZero() {
 				h.newcomers = append(h.newcomers, player)
@@ -121,10 +121,10 @@ func (h *hall) kickStrangers() {
 	}
 }
 
-// Evacuate sends the guests on without their grace, to another hall if no public server has room.
+// Evacuate sends the passengers on without their grace, to another hall if no public server has room.
 func (h *hall) Evacuate() {
 	for player := range h.Presence.All() {
-		if h.guests[player] == nil {
+		if h.passengers[player] == nil {
 			h.Strand(player)
 		}
 	}
@@ -134,10 +134,10 @@ func (h *hall) Evacuate() {
 // bounce sends on each party whose grace is over.
 func (h *hall) bounce() {
 	byBuild := map[string][][]string{}
-	for player, g := range h.guests {
-		due := g.due
-		for _, member := range g.party {
-			if other := h.guests[member]; other != nil && other.due.After(due) {
+	for player, p := range h.passengers {
+		due := p.due
+		for _, member := range p.party {
+			if other := h.passengers[member]; other != nil && other.due.After(due) {
 				due = other.due
 			}
 		}
@@ -146,7 +146,7 @@ func (h *hall) bounce() {
 			continue
 		}
 		h.SweepBy(h.Now.Add(recheckInterval))
-		byBuild[g.build] = append(byBuild[g.build], []string{player})
+		byBuild[p.build] = append(byBuild[p.build], []string{player})
 	}
 	for build, players := range byBuild {
 		h.Resettle(agent.Move{Parties: players, Build: build, Patience: h.wait, Tickets: h.ticketsOf})
@@ -156,8 +156,8 @@ func (h *hall) bounce() {
 func (h *hall) ticketsOf(parties []*musterv1.Party) (ids []string) {
 	for _, party := range parties {
 		for _, player := range party.PlayerIds {
-			if g := h.guests[player]; g != nil && g.ticket != nil && !slices.Contains(ids, g.ticket.id) {
-				ids = append(ids, g.ticket.id)
+			if p := h.passengers[player]; p != nil && p.ticket != nil && !slices.Contains(ids, p.ticket.id) {
+				ids = append(ids, p.ticket.id)
 			}
 		}
 	}
@@ -190,7 +190,7 @@ type keptTicket struct {
 	view   *wirev1.TicketView
 	due    time.Time
 	asking bool
-	// Until then a player who is no guest is taken to be one whose Admit has yet to be answered.
+	// Until then a player who is no passenger is taken to be one whose Admit has yet to be answered.
 	trustUntil time.Time
 }
 
@@ -204,8 +204,8 @@ func (h *hall) keep(view *wirev1.TicketView) *keptTicket {
 		t.view = view
 	}
 	for _, player := range view.Ticket.PlayerIds {
-		if g := h.guests[player]; g != nil {
-			g.ticket = t
+		if p := h.passengers[player]; p != nil {
+			p.ticket = t
 		}
 	}
 	h.SweepBy(t.due)
@@ -228,7 +228,7 @@ func (t *keptTicket) check() {
 		return
 	}
 	held := h.Now.Before(t.trustUntil) ||
-		!slices.ContainsFunc(t.view.Ticket.PlayerIds, func(player string) bool { return h.guests[player] == nil })
+		!slices.ContainsFunc(t.view.Ticket.PlayerIds, func(player string) bool { return h.passengers[player] == nil })
 	t.asking, t.due = true, h.Now.Add(keepInterval)
 	resume := &wirev1.Resume{TicketId: t.id, Attempt: t.view.Attempt, Held: held}
 	h.Link.Submit(&link.Op{Policy: link.Owed, Done: func(answer link.Answer) {
@@ -253,8 +253,8 @@ func (t *keptTicket) check() {
 func (t *keptTicket) forget() {
 	delete(t.hall.tickets, t.id)
 	for _, player := range t.view.Ticket.PlayerIds {
-		if g := t.hall.guests[player]; g != nil && g.ticket == t {
-			g.ticket = nil
+		if p := t.hall.passengers[player]; p != nil && p.ticket == t {
+			p.ticket = nil
 		}
 	}
 }

@@ -8,10 +8,10 @@ import (
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
 
-// How a hall's agent that restarts finds its guests again. Its game says who is there, and a coordinator
+// How a hall's agent that restarts finds its passengers again. Its game says who is there, and a coordinator
 // says which of them the hall had admitted.
 
-// Recover takes up the tickets first, so that no guest is sent on without theirs.
+// Recover takes up the tickets first, so that no passenger is sent on without theirs.
 func (h *hall) Recover(_ *wirev1.ServerView, done func()) {
 	h.RecoverTickets(func(id string, looked func()) {
 		h.Link.Submit(&link.Op{Policy: link.Owed, Done: func(answer link.Answer) {
@@ -50,22 +50,22 @@ func (h *hall) callRoll() {
 	}
 }
 
-// adopt makes guests of an earlier run's passengers. They wait until any order that it gave them has run out.
-func (h *hall) adopt(passengers []*wirev1.Passenger) {
+// adopt takes on an earlier run's passengers. They wait until any order that it gave them has run out.
+func (h *hall) adopt(inherited []*wirev1.Passenger) {
 	type party struct {
 		route  string
 		number int32
 	}
 	members := map[party][]string{}
-	for _, p := range passengers {
-		key := party{p.RouteId, p.Party}
-		members[key] = append(members[key], p.PlayerId)
+	for _, note := range inherited {
+		key := party{note.RouteId, note.Party}
+		members[key] = append(members[key], note.PlayerId)
 	}
-	for _, p := range passengers {
-		if h.guests[p.PlayerId] == nil && h.Presence.Here(p.PlayerId) {
-			g := &guest{player: p.PlayerId, route: p.RouteId, party: members[party{p.RouteId, p.Party}], build: p.Build}
-			h.receive(g, max(h.grace, h.OrderTimeout()))
-			h.Presence.Group(g.party)
+	for _, note := range inherited {
+		if h.passengers[note.PlayerId] == nil && h.Presence.Here(note.PlayerId) {
+			p := &passenger{player: note.PlayerId, route: note.RouteId, party: members[party{note.RouteId, note.Party}], build: note.Build}
+			h.receive(p, max(h.grace, h.OrderTimeout()))
+			h.Presence.Group(p.party)
 		}
 	}
 }

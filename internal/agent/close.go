@@ -205,7 +205,7 @@ func (c *Core) stepClose() bool {
 		return false
 	case was == closed:
 		if c.Link.Pending() == 0 || c.Link.Down() {
-			signal(s.flushed)
+			closeOnce(s.flushed)
 		}
 		return false
 	case c.config.Shutdown.Disabled:
@@ -344,12 +344,12 @@ func (c *Core) finishClose(reason musterv1.Reason) {
 // delivered notes the events that a Poll is about to return.
 func (c *Core) delivered(events []*musterv1.Event) {
 	if c.closing.phase == closed && slices.ContainsFunc(events, func(e *musterv1.Event) bool { return e.GetClosed() != nil }) {
-		signal(c.closing.heard)
+		closeOnce(c.closing.heard)
 	}
 }
 
 // signal closes a channel that may be closed already.
-func signal(ch chan struct{}) {
+func closeOnce(ch chan struct{}) {
 	select {
 	case <-ch:
 	default:

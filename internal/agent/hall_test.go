@@ -195,7 +195,7 @@ func TestAnUnknownOutcomeNeverKicks(t *testing.T) {
 	})
 }
 
-func TestTheGuestsOfAClosingHallRideAnotherHop(t *testing.T) {
+func TestThePassengersOfAClosingHallRideAnotherHop(t *testing.T) {
 	bothWays(t, func(t *testing.T, f *fleet) {
 		hall, old := f.hall(transitagent.Options{}), f.old()
 		f.lobby(lobbyagent.Options{ID: "sibling", Build: "1"})
@@ -216,7 +216,7 @@ func TestTheGuestsOfAClosingHallRideAnotherHop(t *testing.T) {
 	})
 }
 
-func TestARestartedHallSendsOnItsGuestsWithTheirPartiesTicketsAndBuild(t *testing.T) {
+func TestARestartedHallSendsOnItsPassengersWithTheirPartiesTicketsAndBuild(t *testing.T) {
 	bothWays(t, func(t *testing.T, f *fleet) {
 		first, old := f.hall(transitagent.Options{}), f.old("cho", "dee")
 		f.lobby(lobbyagent.Options{ID: "sibling", Build: "1"})
@@ -240,7 +240,7 @@ func TestARestartedHallSendsOnItsGuestsWithTheirPartiesTicketsAndBuild(t *testin
 	})
 }
 
-func TestARestartedHallSendsAgainAGuestWhoseOrderCameToNothing(t *testing.T) {
+func TestARestartedHallSendsAgainAPassengerWhoseOrderCameToNothing(t *testing.T) {
 	withFleet(t, func(t *testing.T, f *fleet) {
 		first, old := f.hall(transitagent.Options{}), f.old()
 		old.enqueue("ana")
