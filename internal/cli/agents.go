@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -148,7 +149,7 @@ type transitAgentCmd struct {
 	BounceGrace time.Duration `group:"Transit hall" help:"How long a player stays before being sent on (default: 2s)."`
 	TransitWait time.Duration `group:"Transit hall" help:"How long a player waits for room before a kick (default: 5m)."`
 
-	AgonesSDK    string        `name:"agones-sdk" placeholder:"URL" group:"Agones" help:"The pod's SDK server, such as http://localhost:9358. Give the pod's name as --id."`
+	AgonesSDK    string        `name:"agones-sdk" placeholder:"URL" group:"Agones" help:"The pod's SDK server, such as http://localhost:9358 (default: with --on-demand, the one in AGONES_SDK_HTTP_PORT). Give the pod's name as --id."`
 	AgonesIdle   time.Duration `group:"Agones" help:"How long an allocated server may stay unused (default: 2m)."`
 	AgonesHealth bool          `group:"Agones" help:"Call Ready and Health for the game, while it polls."`
 
@@ -156,6 +157,10 @@ type transitAgentCmd struct {
 }
 
 func (c *transitAgentCmd) Run(log *slog.Logger) error {
+	// Only the sidecar can shut down a GameServer that was allocated in vain.
+	if port := os.Getenv("AGONES_SDK_HTTP_PORT"); port != "" && c.OnDemand {
+		c.AgonesSDK = cmp.Or(c.AgonesSDK, "http://localhost:"+port)
+	}
 	f := &c.Agent
 	return f.run(log, "transit", c.Listen, func(nc *nats.Conn, id string) (agent, error) {
 		a, err := transitagent.New(nc, transitagent.Options{

@@ -2,10 +2,13 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 	"github.com/mustermm/muster/proto/muster/v1/musterv1connect"
@@ -109,5 +112,28 @@ func TestASecondSigtermDoesNotWaitForTheClose(t *testing.T) {
 	next(isClosing)
 	if lobby.stop(t); strings.Contains(lobby.log.String(), `"msg":"closed"`) {
 		t.Fatal("the close ran to its end")
+	}
+}
+
+func TestAnOnDemandArenaFindsItsPodsAgonesServer(t *testing.T) {
+	asked := make(chan string, 1)
+	sdk := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case asked <- r.URL.Path:
+		default:
+		}
+		fmt.Fprint(w, "{}")
+	}))
+	defer sdk.Close()
+	t.Setenv("AGONES_SDK_HTTP_PORT", strings.TrimPrefix(sdk.URL, "http://127.0.0.1:"))
+	worker := launch(t, "coordinator", "--data", t.TempDir(), "--listen", anyPort, "--nats-listen", anyPort).awaitReady(t)
+	launch(t, "transit-agent", "--on-demand", "--listen", anyPort, "--nats", worker.address(t, "nats")).awaitReady(t)
+	select {
+	case path := <-asked:
+		if path != "/gameserver" {
+			t.Errorf("it asked for %s", path)
+		}
+	case <-time.After(hang):
+		t.Fatal("the SDK server was never called")
 	}
 }
