@@ -25,13 +25,18 @@ func BenchmarkLobbyRestart(b *testing.B) {
 	run := func(service clustertest.Service) (stop func()) {
 		ctx, cancel := context.WithCancel(b.Context())
 		done := make(chan error)
-		go func() { done <- service.Run(ctx); close(done) }()
+		go func() { done <- service.Run(ctx) }()
 		select {
 		case <-service.Ready():
 		case err := <-done:
 			b.Fatal(err)
 		}
-		return func() { cancel(); <-done }
+		return func() {
+			cancel()
+			if err := <-done; err != nil {
+				b.Error(err)
+			}
+		}
 	}
 	newLobby := func() *lobbyagent.Agent {
 		return must(lobbyagent.New(nats.Connect(b), lobbyagent.Options{ID: "lobby", Logger: log, Shutdown: lobbyagent.Shutdown{Disabled: true}}))

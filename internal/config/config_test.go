@@ -187,11 +187,21 @@ func TestAStandardValidatorAgreesOnTheExamples(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	valid := map[string]bool{
-		string(Builtin): true, mustRead(t, "../../examples/modes.yaml"): true, mustRead(t, "../../examples/quality.yaml"): true,
-		withSetting("sprad: 1"): false, withSetting("target_wait: soon"): false,
+	valid := map[string]bool{string(Builtin): true, withSetting("sprad: 1"): false, withSetting("target_wait: soon"): false}
+	readAll := func(pattern string) (texts []string) {
+		paths, err := filepath.Glob(pattern)
+		if err != nil || paths == nil {
+			t.Fatalf("no %s: %v", pattern, err)
+		}
+		for _, path := range paths {
+			texts = append(texts, mustRead(t, path))
+		}
+		return texts
 	}
-	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(mustRead(t, "../../docs/rules.md"), -1) {
+	for _, text := range readAll("../../examples/*.yaml") {
+		valid[text] = true
+	}
+	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(strings.Join(readAll("../../docs/*.md"), ""), -1) {
 		if text := block[1]; strings.Contains(text, "modes:") {
 			valid[text] = true
 		} else if strings.HasPrefix(text, "teams:") {
