@@ -68,8 +68,8 @@ type schedule struct {
 // plan lays a close out backwards from its end: with the defaults, at 15, 25, 27 and 30 s. One that is shorter
 // than the grace shrinks in proportion.
 func (s Shutdown) plan(now time.Time, left time.Duration) schedule {
-	scale := min(1, float64(left)/float64(s.Grace))
-	moves, margin := time.Duration(float64(s.MoveDeadline)*scale), time.Duration(float64(s.Grace-s.MoveDeadline)*scale)
+	margin := min(left, s.Grace) / 6
+	moves := 5 * margin
 	cutoff := now.Add(left - margin)
 	return schedule{
 		lastCall: cutoff.Add(-moves * 2 / 5), cutoff: cutoff, savesBy: cutoff.Add(margin * 2 / 5), end: now.Add(left),

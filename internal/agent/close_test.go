@@ -155,7 +155,7 @@ func TestEachPlayerIsRetriedAloneAndOneWhoFailsForGoodIsDropped(t *testing.T) {
 func TestNoGroupStartsAfterTheDeadline(t *testing.T) {
 	withFleet(t, func(t *testing.T, f *fleet) {
 		f.fresh()
-		l := f.lobby(lobbyagent.Options{Shutdown: lobbyagent.Shutdown{Grace: 12 * time.Second, MoveDeadline: 8 * time.Second}})
+		l := f.lobby(lobbyagent.Options{Shutdown: lobbyagent.Shutdown{Grace: 9600 * time.Millisecond}})
 		l.join("ana", "ben")
 		took := f.stopwatch()
 		l.sigterm()
@@ -375,7 +375,7 @@ func TestBadCloseRequestsAndOptionsAreRefusedByName(t *testing.T) {
 		old.hears(time.Second)
 
 		for field, opts := range map[string]transitagent.Options{
-			"MoveDeadline": {Shutdown: transitagent.Shutdown{MoveDeadline: time.Minute}},
+			"Grace":        {Shutdown: transitagent.Shutdown{Grace: -1}},
 			"LeadTime":     {Shutdown: transitagent.Shutdown{LeadTime: -1}},
 			"for a hall":   {Capacity: 5},
 			"for an arena": {Hall: true, Slots: 5},

@@ -33,10 +33,8 @@ type Shutdown struct {
 	// NextBuild is the build that players must land on, unless the call names one. If it is empty they land on
 	// the cluster's target build, or with no target on any open public server.
 	NextBuild string
-	// Grace is how long the server has left after SIGTERM, 30 s by default.
+	// Grace is how long the server has left after SIGTERM, 30 s by default. Teleports start in its first five sixths.
 	Grace time.Duration
-	// MoveDeadline is the part of Grace in which teleports may start: five sixths by default, so 25 s.
-	MoveDeadline time.Duration
 	// LeadTime is how long before an announced restart the players are migrated. Zero leaves that to the game.
 	LeadTime time.Duration
 }
@@ -57,7 +55,6 @@ func (c Config) withDefaults() Config {
 	c.OrderTimeout = cmp.Or(c.OrderTimeout, defaultOrderTimeout)
 	c.TeleportTimeout = cmp.Or(c.TeleportTimeout, max(defaultTeleportTimeout, c.OrderTimeout))
 	c.Shutdown.Grace = cmp.Or(c.Shutdown.Grace, defaultGrace)
-	c.Shutdown.MoveDeadline = cmp.Or(c.Shutdown.MoveDeadline, c.Shutdown.Grace/6*5)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c
 }
@@ -75,15 +72,11 @@ func (c Config) check() error {
 }
 
 func (s Shutdown) check() error {
-	switch {
-	case s.MoveDeadline > s.Grace:
-		return wire.Invalid("Shutdown.MoveDeadline", "is %v, which is longer than the grace of %v", s.MoveDeadline, s.Grace)
-	case s.LeadTime < 0:
+	if s.LeadTime < 0 {
 		return wire.Invalid("Shutdown.LeadTime", "must not be negative, not %v", s.LeadTime)
 	}
 	return cmp.Or(
 		Positive("Shutdown.Grace", s.Grace),
-		Positive("Shutdown.MoveDeadline", s.MoveDeadline),
 		wire.CheckText("Shutdown.NextBuild", s.NextBuild, wire.MaxIDBytes),
 	)
 }

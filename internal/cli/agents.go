@@ -41,12 +41,11 @@ type agentFlags struct {
 
 // shutdownFlags converts to the agents' Shutdown.
 type shutdownFlags struct {
-	Disabled     bool          `name:"no-migration" help:"Move nobody and exit at once on a close, for local development."`
-	NoDirectHop  bool          `help:"Send players through a transit hall even when a public server has room."`
-	NextBuild    string        `help:"The build that players must land on (default: the cluster's target, else any)."`
-	Grace        time.Duration `help:"How long the server has left after SIGTERM (default: 30s)."`
-	MoveDeadline time.Duration `help:"The part of the grace in which teleports may start (default: five sixths)."`
-	LeadTime     time.Duration `help:"Migrate this long before an announced restart (default: leave it to the game)."`
+	Disabled    bool          `name:"no-migration" help:"Move nobody and exit at once on a close, for local development."`
+	NoDirectHop bool          `help:"Send players through a transit hall even when a public server has room."`
+	NextBuild   string        `help:"The build that players must land on (default: the cluster's target, else any)."`
+	Grace       time.Duration `help:"How long the server has left after SIGTERM (default: 30s)."`
+	LeadTime    time.Duration `help:"Migrate this long before an announced restart (default: leave it to the game)."`
 }
 
 type agent interface {
