@@ -39,7 +39,8 @@ const (
 )
 
 type devCmd struct {
-	Data       string `default:"${data}" help:"The data folder. Delete it to start afresh."`
+	// Not a coordinator's default, whose configuration this command would replace.
+	Data       string `default:"./muster-dev-data" help:"The data folder. Delete it to start afresh."`
 	Config     string `type:"existingfile" placeholder:"FILE" help:"Regions and modes (default: the built-in ones)."`
 	SecretsDir string `type:"existingdir" placeholder:"DIR" help:"The folder of the keys and certificates that allocators name."`
 	Bots       int    `placeholder:"N" help:"Simulated players, at most 1000."`
