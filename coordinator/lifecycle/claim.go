@@ -166,7 +166,7 @@ func (s *Step) place(id string, m *storev1.Match, serverID string) {
 	server := s.editServer(serverID)
 	m.Server, m.Address, m.Region = serverID, server.Address, server.Region
 	hold := &storev1.Hold{Match: id, State: reserved, Written: s.Now}
-	server.Holds = append(server.Holds, hold)
+	addHold(server, hold)
 	hold.Due = s.openSeats(id, m, m.Parties, hold)
 	if !isMove(m) {
 		claimedAt := s.ticket(ticketKey(m.Parties[0])).GetLeftAt()

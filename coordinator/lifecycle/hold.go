@@ -2,18 +2,26 @@ package lifecycle
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/mustermm/muster/coordinator/record"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
 )
 
+func findHold(server *storev1.Server, id string) (index int, found bool) {
+	return slices.BinarySearchFunc(server.GetHolds(), id, func(hold *storev1.Hold, id string) int { return strings.Compare(hold.Match, id) })
+}
+
 func holdOf(server *storev1.Server, id string) *storev1.Hold {
-	for _, hold := range server.GetHolds() {
-		if hold.Match == id {
-			return hold
-		}
+	if i, found := findHold(server, id); found {
+		return server.Holds[i]
 	}
 	return nil
+}
+
+func addHold(server *storev1.Server, hold *storev1.Hold) {
+	i, _ := findHold(server, hold.Match)
+	server.Holds = slices.Insert(server.Holds, i, hold)
 }
 
 func playable(hold *storev1.Hold) bool { return hold != nil && hold.State != over }
@@ -36,9 +44,9 @@ func (s *Step) freeSeat(server, id string) {
 }
 
 func (s *Step) dropHold(serverID, id string) {
-	if holdOf(s.server(serverID), id) != nil {
+	if i, found := findHold(s.server(serverID), id); found {
 		server := s.editServer(serverID)
-		server.Holds = slices.DeleteFunc(server.Holds, func(hold *storev1.Hold) bool { return hold.Match == id })
+		server.Holds = slices.Delete(server.Holds, i, i+1)
 	}
 }
 

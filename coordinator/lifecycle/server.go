@@ -64,7 +64,7 @@ func (s *Step) Register(id string, instance uint64, reg *wirev1.Register) error 
 	server.Capacity, server.Modes = reg.Capacity, reg.Modes
 	for _, match := range reg.Running {
 		if returning && reg.Role == wirev1.Role_ROLE_ARENA && holdOf(server, match) == nil && len(server.Holds) < wire.MaxSlots {
-			server.Holds = append(server.Holds, &storev1.Hold{Match: match, State: running, Written: s.Now})
+			addHold(server, &storev1.Hold{Match: match, State: running, Written: s.Now})
 		}
 	}
 	return nil

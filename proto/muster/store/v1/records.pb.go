@@ -1180,7 +1180,8 @@ type Server struct {
 	Capacity int32                  `protobuf:"varint,6,opt,name=capacity,proto3" json:"capacity,omitempty"`
 	Modes    []string               `protobuf:"bytes,7,rep,name=modes,proto3" json:"modes,omitempty"`
 	// When it left or was given up. Zero while it is registered.
-	GoneAt  int64   `protobuf:"varint,8,opt,name=gone_at,json=goneAt,proto3" json:"gone_at,omitempty"`
+	GoneAt int64 `protobuf:"varint,8,opt,name=gone_at,json=goneAt,proto3" json:"gone_at,omitempty"`
+	// Sorted by match id.
 	Holds   []*Hold `protobuf:"bytes,9,rep,name=holds,proto3" json:"holds,omitempty"`
 	Written int64   `protobuf:"varint,10,opt,name=written,proto3" json:"written,omitempty"`
 	Version uint64  `protobuf:"varint,11,opt,name=version,proto3" json:"version,omitempty"`
