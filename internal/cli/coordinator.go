@@ -42,6 +42,7 @@ type coordinatorCmd struct {
 }
 
 func (c *coordinatorCmd) Run(log *slog.Logger) error {
+	leaveHeapRoom()
 	if err := c.check(); err != nil {
 		return err
 	}

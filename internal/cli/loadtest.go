@@ -72,6 +72,7 @@ type loadtestCmd struct {
 }
 
 func (c *loadtestCmd) Run(out io.Writer, progress console, log *slog.Logger) (err error) {
+	leaveHeapRoom()
 	opts := c.options(log)
 	if c.Config == "" && c.NATS == "" {
 		opts.Config, err = loadtest.OwnConfig(&opts)
