@@ -26,7 +26,8 @@ const (
 const (
 	costOfRead  = 1
 	costOfWrite = 4
-	roundBudget = store.MaxBatch * costOfWrite
+	// worthwhile is the cost of the jobs that make a batch worth its fixed cost.
+	worthwhile = 500 * costOfWrite
 )
 
 // job is one step of the state machine and what to do once it is committed.
@@ -133,15 +134,15 @@ func (in *inbox) takeEvents() []func() {
 	return events
 }
 
-// takeRound returns about as many jobs as fill one batch.
-func (in *inbox) takeRound() (round []*store.Txn) {
+// takeRound returns about as many jobs as fill a batch of that many records.
+func (in *inbox) takeRound(records int) (round []*store.Txn) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	spent := 0
-	for _, share := range []int{roundBudget / int(lanes), roundBudget} {
+	budget, spent := records*costOfWrite, 0
+	for _, share := range []int{budget / int(lanes), budget} {
 		for lane := range lanes {
 			queue := &in.jobs[lane]
-			for limit := min(spent+share, roundBudget); queue.Len() > 0 && spent < limit; {
+			for limit := min(spent+share, budget); queue.Len() > 0 && spent < limit; {
 				j := queue.PopFront()
 				round, spent = append(round, &j.Txn), spent+j.cost
 			}
@@ -155,7 +156,7 @@ func (in *inbox) takeRound() (round []*store.Txn) {
 func (in *inbox) backlogged() bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return in.cost >= roundBudget/2
+	return in.cost >= worthwhile
 }
 
 func (in *inbox) idle() bool {

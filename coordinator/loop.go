@@ -3,6 +3,7 @@ package coordinator
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -176,7 +177,7 @@ func (l *loop) Upcoming() []*store.Txn {
 // that have waited too long would make the rest late as well.
 func (l *loop) takeRound() []*store.Txn {
 	now, longest := time.Now(), time.Duration(0)
-	group := slices.DeleteFunc(l.inbox.takeRound(), func(txn *store.Txn) bool {
+	group := slices.DeleteFunc(l.inbox.takeRound(l.store.Records.MaxBatch()), func(txn *store.Txn) bool {
 		j := txn.Work.(*job)
 		if j.call == nil {
 			return false
@@ -326,11 +327,9 @@ func (l *loop) startChore(chore fleet.Chore, keepBefore int64) {
 
 // turnAway answers the calls that are still waiting, so that their agents try another coordinator at once.
 func (l *loop) turnAway() {
-	for group := l.inbox.takeRound(); len(group) > 0; group = l.inbox.takeRound() {
-		for _, txn := range group {
-			if j := txn.Work.(*job); j.call != nil {
-				l.dismiss(j, errStopping)
-			}
+	for _, txn := range l.inbox.takeRound(math.MaxInt32 / costOfWrite) {
+		if j := txn.Work.(*job); j.call != nil {
+			l.dismiss(j, errStopping)
 		}
 	}
 	l.flush()

@@ -14,9 +14,6 @@ import (
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
 
-// maxProposed is how many tickets one mode may claim or expire in a round, so that it cannot starve the others.
-const maxProposed = 500
-
 // propose asks each pool for the matches to make now and the tickets that have run out.
 func (l *loop) propose() (txns []*store.Txn) {
 	now, running := l.clock.read()
@@ -24,6 +21,8 @@ func (l *loop) propose() (txns []*store.Txn) {
 		return nil
 	}
 	l.noteRoom()
+	// What one mode may claim or expire in a round is limited, so that it cannot starve the others.
+	maxProposed := l.store.Records.MaxBatch() / 2
 	for _, q := range l.queues {
 		// A paused mode's tickets still expire, as their lobbies look at them.
 		if q.paused {

@@ -25,10 +25,7 @@ func (a asker) enqueue(req *musterv1.EnqueueRequest, trace string) (*job, error)
 		keys = append(keys, record.PlayerKey(player.Id))
 	}
 	// It also pays for its share of the match that it may complete.
-	j := a.ticketJob(len(keys)*costOfWrite+costOfWrite/2, keys, func(s *lifecycle.Step) error {
-		if err := lifecycle.CheckCaller(s.Tx, a.call.server, a.call.instance, lifecycle.Lobby); err != nil {
-			return err
-		}
+	j := a.ticketJobFor(lifecycle.Lobby, len(keys)*costOfWrite+costOfWrite/2, keys, func(s *lifecycle.Step) error {
 		return s.Enqueue(a.call.server, req, trace, arrival.refusal)
 	})
 	j.lane, j.arrival = admitting, arrival
@@ -139,8 +136,12 @@ func (a asker) ticketKey(id string) (record.Key, error) {
 
 // ticketJob makes a job that is answered with the ticket that keys[0] names.
 func (a asker) ticketJob(cost int, keys []record.Key, run func(*lifecycle.Step) error) *job {
+	return a.ticketJobFor(ticketOwners, cost, keys, run)
+}
+
+func (a asker) ticketJobFor(roles lifecycle.Roles, cost int, keys []record.Key, run func(*lifecycle.Step) error) *job {
 	key := keys[0]
-	j := a.job(ticketOwners, cost, keys, func(s *lifecycle.Step) error {
+	j := a.job(roles, cost, keys, func(s *lifecycle.Step) error {
 		if err := run(s); err != nil {
 			return err
 		}

@@ -124,6 +124,32 @@ func TestApplyingAConfigurationLosesNoWaitingTicket(t *testing.T) {
 	})
 }
 
+func TestARoutineLookAtAWaitingTicketIsSentToItsHolderWhoReadsNothing(t *testing.T) {
+	config := []byte(pairs + "    bands: []\n")
+	inWorld(t, coordinator.Options{ID: "holder", Config: config}, func(t *testing.T, w world) {
+		w.Coordinator(coordinator.Options{ID: "other"})
+		time.Sleep(settled)
+		w.lobby.must(duel("ana"))
+		routine := &wirev1.Op{Kind: &wirev1.Op_LookTicket{LookTicket: &wirev1.LookTicket{
+			TicketId: "ana", Freshness: wirev1.Freshness_FRESHNESS_ROUTINE, WaitingIn: new(uint32),
+		}}}
+		time.Sleep(time.Second)
+
+		w.lobby.target = "other"
+		if result := w.lobby.must(routine); result.Holder != "holder" || result.Ticket.GetTicket().GetState() != queued {
+			t.Errorf("another coordinator answered %v", result)
+		}
+		w.lobby.target = "holder"
+		if result := w.lobby.must(routine); result.Ticket != nil {
+			t.Errorf("its holder answered %v", result)
+		}
+		w.lobby.must(duel("ben"))
+		if result := w.lobby.must(routine); result.Ticket.GetTicket().GetState() != assigned {
+			t.Errorf("once it was matched, its holder answered %v", result)
+		}
+	})
+}
+
 func TestOneLobbyCannotFillAModesQueue(t *testing.T) {
 	inWorld(t, coordinator.Options{Config: []byte(pairs + "    spread: 0\n    max_tickets: 20\n")}, func(t *testing.T, w world) {
 		quiet, taken := newLobby(t, w.Cluster, "quiet"), 0

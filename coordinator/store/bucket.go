@@ -19,8 +19,18 @@ import (
 	"github.com/mustermm/muster/internal/wire"
 )
 
-// MaxBatch is the most records that JetStream takes in one atomic batch by default.
-const MaxBatch = 1000
+const (
+	// usualBatch is the most records that JetStream takes in one atomic batch by default.
+	usualBatch = 1000
+	// largeBatch is used where a single server allows it. Each batch costs such a server several fsyncs.
+	largeBatch = 4000
+
+	batchIDHeader, batchPositionHeader = "Nats-Batch-Id", "Nats-Batch-Sequence"
+	fenceSubject                       = recordPrefix + "fence"
+
+	errBatchIncomplete jetstream.ErrorCode = 10176
+	errBatchTooLarge   jetstream.ErrorCode = 10199
+)
 
 // ErrConflict means that a record had changed, or was being changed, and nothing was written.
 var ErrConflict = errors.New("a record changed meanwhile")
@@ -34,6 +44,7 @@ type Bucket struct {
 
 	batchPrefix string
 	batches     atomic.Uint64
+	large       atomic.Bool // the server takes a largeBatch
 
 	inbox   string
 	replies *nats.Subscription
@@ -42,14 +53,31 @@ type Bucket struct {
 	readSeq uint64
 }
 
-func newBucket(nc *nats.Conn, stream jetstream.Stream) (*Bucket, error) {
+func newBucket(ctx context.Context, nc *nats.Conn, stream jetstream.Stream) (*Bucket, error) {
 	b := &Bucket{
 		nc: nc, stream: stream, listing: semaphore.NewWeighted(1), replicated: stream.CachedInfo().Config.Replicas > 1,
 		batchPrefix: rand.Text()[:8], inbox: nc.NewInbox() + ".", reads: map[string]*pendingRead{},
 	}
+	b.large.Store(!b.replicated && b.takesLargeBatch(ctx))
 	var err error
 	b.replies, err = nc.Subscribe(b.inbox+"*", b.onReadReply)
 	return b, err
+}
+
+// takesLargeBatch sends the last message of a batch that was never begun. It stores nothing, and the refusal tells.
+func (b *Bucket) takesLargeBatch(ctx context.Context) bool {
+	_, err := b.publish(ctx, &nats.Msg{Subject: fenceSubject, Header: nats.Header{
+		batchIDHeader: {b.uniqueID()}, batchPositionHeader: {strconv.Itoa(largeBatch)},
+	}})
+	return errorCode(err) == errBatchIncomplete
+}
+
+// MaxBatch is the most records that one Write may have.
+func (b *Bucket) MaxBatch() int {
+	if b.large.Load() {
+		return largeBatch
+	}
+	return usualBatch
 }
 
 func (b *Bucket) close() { _ = b.replies.Unsubscribe() } // it fails only on a closed connection
@@ -74,8 +102,8 @@ func (b *Bucket) Write(ctx context.Context, writes []Write) (uint64, error) {
 	msg := &nats.Msg{Header: nats.Header{jetstream.ExpectedLastSubjSeqHeader: base}}
 	// One record needs no batch, which spares an embedded server several fsyncs.
 	if len(writes) > 1 {
-		msg.Header["Nats-Batch-Id"] = []string{b.uniqueID()}
-		msg.Header["Nats-Batch-Sequence"] = position
+		msg.Header[batchIDHeader] = []string{b.uniqueID()}
+		msg.Header[batchPositionHeader] = position
 	}
 	for i, write := range writes {
 		msg.Subject, msg.Data = write.Subject, write.Data
@@ -91,6 +119,9 @@ func (b *Bucket) Write(ctx context.Context, writes []Write) (uint64, error) {
 		msg.Header["Nats-Batch-Commit"] = []string{"1"}
 	}
 	last, err := b.publish(ctx, msg)
+	if errorCode(err) == errBatchTooLarge {
+		b.large.Store(false) // the server has come back with a lower limit
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -105,7 +136,7 @@ func (b *Bucket) Fence(ctx context.Context) (uint64, error) {
 	if !b.replicated {
 		return 0, nil
 	}
-	return b.publish(ctx, &nats.Msg{Subject: recordPrefix + "fence"})
+	return b.publish(ctx, &nats.Msg{Subject: fenceSubject})
 }
 
 // errWriteInFlight is the conflict that a replicated stream reports for a write that is not yet applied.

@@ -17,6 +17,9 @@ const (
 	maxTries = 8
 	// maxPasses bounds the rounds of reading for one group. Records point to each other three deep.
 	maxPasses = 32
+	// maxLogged bounds a batch in bytes, since its events repeat its tickets and rosters. A stream drops what
+	// comes while 128 MB are waiting.
+	maxLogged = 8 << 20
 )
 
 // ErrContended means that other coordinators kept changing a record first. Nothing was written.
@@ -247,7 +250,7 @@ func (c *Committer) runAll(group []*Txn, from int) (fit int, spoiled bool) {
 			// With records still to be read, the failure may mean nothing.
 			group[i].broken, spoiled = len(c.draft.wanted) == 0, true
 		}
-		if c.draft.size() > MaxBatch && i > 0 {
+		if (c.draft.size() > c.bucket.MaxBatch() || c.draft.logged > maxLogged) && i > 0 {
 			return i, spoiled
 		}
 	}

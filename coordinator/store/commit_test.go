@@ -45,14 +45,21 @@ func committer(t *testing.T, nats *natstest.NATS) *store.Committer {
 }
 
 type work struct {
+	keys []record.Key
 	run  func(record.Tx) error
 	err  error
 	done int
 }
 
-func (*work) Keys(keys []record.Key) []record.Key { return keys }
-func (w *work) Run(tx record.Tx) error            { return w.run(tx) }
-func (w *work) Done(_ record.Reader, err error)   { w.err = err; w.done++ }
+func (w *work) Keys(keys []record.Key) []record.Key { return append(keys, w.keys...) }
+func (w *work) Run(tx record.Tx) error              { return w.run(tx) }
+func (w *work) Done(_ record.Reader, err error)     { w.err = err; w.done++ }
+
+// upcoming is a Sequel that only knows the next group.
+type upcoming []*store.Txn
+
+func (upcoming) Follow([]*store.Txn, record.Reader) []*store.Txn { return nil }
+func (u upcoming) Upcoming() []*store.Txn                        { return u }
 
 // commit runs the functions as one group, and returns the outcome of each.
 func commit(t *testing.T, c *store.Committer, runs ...func(record.Tx) error) []error {
@@ -188,6 +195,27 @@ func TestCommitter(t *testing.T) {
 				t.Errorf("got %v and %v", a, b)
 			}
 		},
+		"a record that was read ahead and has changed since is not overwritten": func(t *testing.T, nats *natstest.NATS) {
+			one, two := committer(t, nats), committer(t, nats)
+			made, taken, free := key(t, "made"), key(t, "taken"), key(t, "free")
+			commit(t, two, add(taken))
+			var next upcoming
+			for _, k := range []record.Key{made, taken, free} {
+				next = append(next, &store.Txn{Work: &work{keys: []record.Key{k}, run: claim("ours", k)}})
+			}
+			_, err := one.Send(t.Context(), []*store.Txn{{Work: &work{run: add(key(t, "first"))}}}, next)
+			commit(t, two, claim("theirs", made, taken))
+			_, again := one.Send(t.Context(), next, nil)
+			if err := errors.Join(err, again, one.Land(t.Context())); err != nil {
+				t.Fatal(err)
+			}
+			for i, want := range []string{"theirs", "theirs", "ours"} {
+				w := next[i].Work.(*work)
+				if got := read(t, committer(t, nats), w.keys[0]).GetMatch(); got != want || (w.err == nil) != (want == "ours") {
+					t.Errorf("%s is %s, and its claim got %v", w.keys[0], got, w.err)
+				}
+			}
+		},
 		"batches that follow each other closely lose no update to a rival": func(t *testing.T, nats *natstest.NATS) {
 			shared := key(t, "shared")
 			var racers sync.WaitGroup
@@ -217,15 +245,19 @@ func TestCommitter(t *testing.T) {
 		},
 		"a group beyond one batch is cut between transactions": func(t *testing.T, nats *natstest.NATS) {
 			c := committer(t, nats)
+			limit := open(t, nats).Records.MaxBatch()
+			if want := map[int]int{1: 4000, 3: 1000}[nats.Replicas()]; limit != want {
+				t.Errorf("a batch may have %d records, want %d", limit, want)
+			}
 			var runs []func(record.Tx) error
-			for i := range 700 {
+			for i := range limit * 7 / 10 {
 				runs = append(runs, add(key(t, fmt.Sprint("a", i)), key(t, fmt.Sprint("b", i)), key(t, fmt.Sprint("c", i))))
 			}
 			if err := errors.Join(commit(t, c, runs...)...); err != nil {
 				t.Fatal(err)
 			}
 			ids, err := open(t, nats).Records.List(t.Context(), record.Ticket, t.Name())
-			if err != nil || len(ids) != 2100 || c.Counters.Commits.Load() != 3 {
+			if err != nil || len(ids) != 3*len(runs) || c.Counters.Commits.Load() != 3 {
 				t.Errorf("%d records in %d commits: %v", len(ids), c.Counters.Commits.Load(), err)
 			}
 		},

@@ -100,7 +100,7 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	bucket, err := newBucket(nc, records)
+	bucket, err := newBucket(ctx, nc, records)
 	if err != nil {
 		return nil, err
 	}

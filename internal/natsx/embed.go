@@ -22,6 +22,8 @@ const (
 	// DefaultMaxStore is what JetStream may promise to streams. It is a ceiling, and takes no disk by itself.
 	DefaultMaxStore = 1 << 40
 
+	// maxBatch is above the default of 1,000 messages, so that more writes share the fsyncs of a batch.
+	maxBatch       = 4000
 	maxMemoryStore = 1 << 30
 	startTimeout   = 30 * time.Second
 )
@@ -89,6 +91,8 @@ func serverOptions(opts EmbedOptions) (*server.Options, error) {
 		StoreDir:           opts.Dir,
 		JetStreamMaxStore:  cmp.Or(opts.MaxStore, DefaultMaxStore),
 		JetStreamMaxMemory: maxMemoryStore,
+		JetStreamLimits:    server.JSLimitOpts{MaxBatchSize: maxBatch},
+		NoSublistCache:     true, // Nearly every subject is used once.
 		SyncAlways:         opts.SyncAlways,
 		Authorization:      opts.Token,
 		NoSigs:             true,
