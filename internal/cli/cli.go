@@ -51,7 +51,6 @@ func Main(args []string, stdout, stderr io.Writer) int {
 			"lobby":   "127.0.0.1:7451",
 			"transit": "127.0.0.1:7452",
 			"nats":    defaultNATS,
-			"data":    "./muster-data",
 		},
 		kong.BindTo(stdout, (*io.Writer)(nil)),
 	)

@@ -36,7 +36,7 @@ type coordinatorCmd struct {
 	NATS        string    `name:"nats" placeholder:"URL" group:"NATS" help:"A cluster to use. Without it, a server is embedded."`
 	Credentials natsFlags `embed:"" prefix:"nats-" group:"NATS"`
 
-	Data       string `default:"${data}" group:"Embedded server" help:"The data folder."`
+	Data       string `default:"./muster-data" group:"Embedded server" help:"The data folder."`
 	NATSListen string `name:"nats-listen" default:"${nats}" group:"Embedded server" help:"Where agents connect. Off loopback it needs --nats-token."`
 	SyncAlways bool   `group:"Embedded server" help:"Flush each write to disk before acknowledging it."`
 }
