@@ -51,7 +51,7 @@ func (p *Pool) fillOpened() (best fill) {
 	}
 	for i := range o.lane.shelves {
 		around(&o.lane.shelves[i].tickets, o.marker.rating, openingLook, func(t *Ticket) bool {
-			if !p.inReach(o, t) {
+			if !o.inReach(t) {
 				return false
 			}
 			if p.mode.Backfill == BackfillLast && (t.holdsOut || t.queue == &p.ready) {
@@ -83,7 +83,7 @@ func (p *Pool) fillWith(t *Ticket, e *effort) (best fill) {
 	for i := 0; i < int(t.lanes) && best.opening == nil; i++ {
 		around(&t.lane(i).openings, t.rating, look, func(marker *Ticket) bool {
 			o := marker.Owner.(*Opening)
-			if !p.inReach(o, t) {
+			if !o.inReach(t) {
 				return false
 			}
 			if f := p.seatIn(o, t); f.opening != nil && (best.opening == nil || f.cost < best.cost) {
@@ -111,22 +111,18 @@ func around(set *ordered[float64], rating float64, look int, visit func(*Ticket)
 	}
 }
 
-// inReach is false once t is too far from the opening's middle for any wait to help.
-func (p *Pool) inReach(o *Opening, t *Ticket) bool {
-	return math.Abs(t.rating-o.marker.rating) <= max(p.mode.Spread.after(forever), o.ratings.width())
-}
-
 // seatIn finds t's seat in a running match under the mode's rules: in the emptiest team that can take
 // it, and among those where it evens the ratings most.
 func (p *Pool) seatIn(o *Opening, t *Ticket) (best fill) {
+	if p.search.steps++; t.Players() > o.room {
+		return best
+	}
 	m, wait := p.mode, t.wait(p.now)
-	p.search.steps++
 	w, ratings := waits{max(wait, o.waited), wait}, o.ratings
 	if ratings.add(t.rating); ratings.width() > o.ratings.width() && !m.Spread.allows(ratings.width(), w) || t.expires <= p.now {
 		return best
 	}
-	if m.Ping.By != Own && !m.Ping.allows(t.pings[t.pingIndex(o.region)].ms, w) ||
-		slices.ContainsFunc(t.hashes, func(player uint64) bool { _, known := slices.BinarySearch(o.known, player); return known }) {
+	if m.Ping.By != Own && !m.Ping.allows(t.pings[t.pingIndex(o.region)].ms, w) {
 		return best
 	}
 	p.search.steps += len(o.seated) * p.search.stepCost
@@ -153,6 +149,9 @@ func (p *Pool) seatIn(o *Opening, t *Ticket) (best fill) {
 			now.teamGap > o.shape.teamGap && !m.TeamGap.allows(now.teamGap, w) ||
 			firstRefusal(m.teamRules[k], team.tickets, t, m.Teams[k].Size, w) != nil || !m.allowsSeat(o.teams, k, t, w) {
 			continue
+		}
+		if o.knows(t) { // Asked late, since it is slow and seldom so.
+			return best
 		}
 		f := fill{opening: o, ticket: t, team: k, spread: ratings.width(), gap: now.teamGap}
 		extra, ok := p.judge(&f)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
+	"math"
 	"slices"
 	"time"
 
@@ -24,6 +25,11 @@ const (
 type Opening struct {
 	// Owner is the caller's.
 	Owner any
+
+	// Most tickets are turned away on these three alone, so they lie together.
+	middle float64 // of the ratings
+	reach  float64 // no wait helps a ticket that is further from the middle
+	room   int     // the most empty seats in one team
 
 	region int
 	// seated has a ticket for each party that holds a seat, team by team.
@@ -118,6 +124,10 @@ func (m *Mode) NewOpening(roster *musterv1.Match, build string) (*Opening, error
 	if o.seated != nil {
 		o.marker.rating = (o.ratings.low + o.ratings.high) / 2
 	}
+	o.middle, o.reach = o.marker.rating, max(m.Spread.after(forever), o.ratings.width())
+	for k, team := range o.teams {
+		o.room = max(o.room, m.Teams[k].Size-team.players)
+	}
 	return o, nil
 }
 
@@ -147,6 +157,13 @@ func (m *Mode) seatedTicket(party []*musterv1.Seat, build string) (*Ticket, erro
 		}
 	}
 	return t, nil
+}
+
+func (o *Opening) inReach(t *Ticket) bool { return math.Abs(t.rating-o.middle) <= o.reach }
+
+// knows reports whether any of t's players ever had a seat.
+func (o *Opening) knows(t *Ticket) bool {
+	return slices.ContainsFunc(t.hashes, func(player uint64) bool { _, known := slices.BinarySearch(o.known, player); return known })
 }
 
 func playerHash(id string) uint64 {
