@@ -1,9 +1,8 @@
 package fleet
 
 import (
-	"maps"
-
 	"github.com/mustermm/muster/coordinator/lifecycle"
+	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
 )
 
 // Opening says that a running match wants more players. Its Mode is empty once it no longer does.
@@ -14,26 +13,30 @@ type Opening struct {
 	Revision int32
 }
 
-func (r *Registry) noteOpenings(s *server) {
-	var now map[string]Opening
-	for _, hold := range s.record.GetHolds() {
-		if hold.Opening == nil || !lifecycle.Fillable(s.record) {
-			continue
+func openingOf(server *storev1.Server, hold *storev1.Hold) Opening {
+	if hold.Opening == nil || !lifecycle.Fillable(server) {
+		return Opening{}
+	}
+	return Opening{hold.Opening.Mode, server.Region, hold.Opening.Rating, hold.Opening.Revision}
+}
+
+// noteOpenings compares two records of a server. Holds keep their order, so one pass pairs them up.
+func (r *Registry) noteOpenings(old, now *storev1.Server) {
+	holds := now.GetHolds()
+	for _, before := range old.GetHolds() {
+		var opening Opening
+		if len(holds) > 0 && holds[0].Match == before.Match {
+			opening, holds = openingOf(now, holds[0]), holds[1:]
 		}
-		if now == nil {
-			now = make(map[string]Opening, len(s.openings)+1)
+		if opening != openingOf(old, before) {
+			r.openings[before.Match] = opening
 		}
-		opening := Opening{hold.Opening.Mode, s.record.Region, hold.Opening.Rating, hold.Opening.Revision}
-		if now[hold.Match] = opening; opening != s.openings[hold.Match] {
+	}
+	for _, hold := range holds {
+		if opening := openingOf(now, hold); opening != (Opening{}) {
 			r.openings[hold.Match] = opening
 		}
 	}
-	for id := range s.openings {
-		if _, open := now[id]; !open {
-			r.openings[id] = Opening{}
-		}
-	}
-	s.openings = now
 }
 
 // ChangedOpenings returns, by match, the openings that came, changed or went since the last call.
@@ -49,6 +52,6 @@ func (r *Registry) ChangedOpenings() map[string]Opening {
 // RepeatOpenings makes every opening count as changed.
 func (r *Registry) RepeatOpenings() {
 	for _, s := range r.servers {
-		maps.Copy(r.openings, s.openings)
+		r.noteOpenings(nil, s.record)
 	}
 }

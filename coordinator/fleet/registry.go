@@ -48,8 +48,6 @@ type server struct {
 
 	due, oldest int64 // the earliest of its holds' times
 
-	openings map[string]Opening // by match
-
 	promised int // slots reserved in memory and not yet written
 	group    *arenaGroup
 	used     int // as its group has it
@@ -87,7 +85,7 @@ func (r *Registry) Observe(id string, record *storev1.Server, now int64) {
 
 	r.lobbies.update(s, old, wirev1.Role_ROLE_LOBBY)
 	r.halls.update(s, old, wirev1.Role_ROLE_HALL)
-	r.noteOpenings(s)
+	r.noteOpenings(old, record)
 
 	s.due, s.oldest = math.MaxInt64, record.GetWritten()
 	for _, hold := range record.GetHolds() {
