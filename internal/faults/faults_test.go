@@ -77,10 +77,14 @@ func TestPromisesHoldThroughFaults(t *testing.T) {
 		t.Errorf("only %d of %d tickets arrived, so the run proves little", report.Tally.Arrived, report.Tally.Tickets)
 	}
 	for what, n := range map[string]int{
-		"declined":       report.Findings.Reasons[musterv1.Reason_REASON_DECLINED.String()],
-		"stayed silent":  report.Findings.Reasons[musterv1.Reason_REASON_NOT_ACCEPTED.String()],
-		"left a match":   report.Tally.Leavers,
-		"was backfilled": report.Tally.Backfilled,
+		"declined":                         report.Findings.Reasons[musterv1.Reason_REASON_DECLINED.String()],
+		"stayed silent":                    report.Findings.Reasons[musterv1.Reason_REASON_NOT_ACCEPTED.String()],
+		"left a match":                     report.Tally.Leavers,
+		"was backfilled":                   report.Tally.Backfilled,
+		"was backfilled automatically":     report.Seats.FilledAutomatically,
+		"was backfilled on request":        report.Seats.FilledOnRequest,
+		"rejoined a seat that was kept":    report.Seats.RejoinedKept,
+		"rejoined a seat that was offered": report.Seats.RejoinedOffered,
 	} {
 		if n == 0 {
 			t.Errorf("nobody %s, so the run proves nothing about that", what)

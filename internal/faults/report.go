@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mustermm/muster/internal/faults/history"
+	"github.com/mustermm/muster/internal/faults/load"
 	"github.com/mustermm/muster/internal/loadtest/audit"
 )
 
@@ -23,7 +24,8 @@ type Report struct {
 
 	Findings audit.Findings
 	History  history.Verdict
-	// Problems are failures that neither of those covers, such as a crash or a recovery that never came.
+	Seats    load.Seats
+	// Problems are failures that none of those covers, such as a crash or a recovery that never came.
 	Problems []string
 }
 
@@ -51,7 +53,7 @@ func seconds(d time.Duration) string {
 
 // Clean says that every promise was kept.
 func (r *Report) Clean() bool {
-	return len(r.Findings.Breaches)+r.History.Illegal+len(r.Problems) == 0
+	return len(r.Findings.Breaches)+r.History.Illegal+len(r.Seats.Wrongs)+len(r.Problems) == 0
 }
 
 func (r *Report) String() string {
@@ -61,13 +63,16 @@ func (r *Report) String() string {
 	fmt.Fprintf(&text, "Tickets: %d arrived, %d cancelled, %d expired, %d failed; %d times queued again. Reasons: %v\n",
 		t.Arrived, t.Cancelled, t.Expired, t.Failed, t.Requeues, r.Findings.Reasons)
 	fmt.Fprintf(&text, "Matches: %d made, %d aborted, %d kept running to the end.\n", t.Matches, t.MatchesAborted, r.Marathons)
-	fmt.Fprintf(&text, "Backfill: %d players left a running match, and %d tickets were seated in one.\n", t.Leavers, t.Backfilled)
+	fmt.Fprintf(&text, "Backfill: %d players left a running match, and %d tickets were seated in one: %d players automatically, %d on request.\n",
+		t.Leavers, t.Backfilled, r.Seats.FilledAutomatically, r.Seats.FilledOnRequest)
+	fmt.Fprintf(&text, "Rejoin: %d players came back to a kept seat, %d to one that was offered; %d found it taken, %d the match over.\n",
+		r.Seats.RejoinedKept, r.Seats.RejoinedOffered, r.Seats.Taken, r.Seats.Over)
 	fmt.Fprintf(&text, "Audit: %d lost, %d matched twice, %d slots leaked. All breaches: %v\n",
 		breaches[audit.Lost], breaches[audit.DoubleMatched], breaches[audit.SlotLeaked], breaches)
 	fmt.Fprintf(&text, "History: %d calls of %d parties, %d with no answer; %d parties not linearizable.\n\n",
 		r.History.Calls, r.History.Parties, r.History.Unknown, r.History.Illegal)
 	r.writeCosts(&text)
-	for _, line := range slices.Concat(r.Problems, r.Findings.Examples, r.History.Examples) {
+	for _, line := range slices.Concat(r.Problems, r.Findings.Examples, r.History.Examples, r.Seats.Wrongs) {
 		fmt.Fprintln(&text, "FAILED:", line)
 	}
 	return text.String()

@@ -51,9 +51,10 @@ type Options struct {
 }
 
 type suite struct {
-	opts Options
-	rig  *rig.Rig
-	load *load.Load
+	opts  Options
+	rig   *rig.Rig
+	load  *load.Load
+	login load.Login
 
 	coordinators, lobbies, arenas []*rig.Process
 	twin                          *rig.Process
@@ -71,13 +72,13 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &suite{opts: opts, report: Report{Seed: opts.Seed}}
+	s := &suite{opts: opts, login: load.NewLogin(), report: Report{Seed: opts.Seed}}
 	if err := s.build(ctx, needsSkew(rounds)); err != nil {
 		return nil, err
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	s.rig = rig.New(rig.Options{Dir: opts.Dir, NATS: s.binary("nats-server"), Muster: s.binary("muster"), Config: load.Config}, fail)
+	s.rig = rig.New(rig.Options{Dir: opts.Dir, NATS: s.binary("nats-server"), Muster: s.binary("muster"), Config: s.login.Config()}, fail)
 	defer s.rig.Close()
 	if err := s.patiently(ctx, func(starting context.Context) error { return s.start(starting, ctx, fail) }); err != nil {
 		return nil, err
@@ -96,6 +97,7 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 		s.note(errors.New("the run was cut short, so what was under way counts as lost or leaked"))
 	}
 	s.report.Took, s.report.Tally, s.report.Marathons = time.Since(began), s.load.Tally(), s.load.Marathons()
+	s.report.Seats = s.load.Seats()
 	s.report.Findings, s.report.History = s.load.Judge()
 	return &s.report, nil
 }
@@ -141,7 +143,7 @@ func (s *suite) start(ctx, life context.Context, fail context.CancelCauseFunc) e
 	s.lobbies = several("lobby", load.Lobbies, func(name string) *rig.Process { return s.rig.Lobby(name, load.Build) })
 	s.arenas = several("arena", arenas, func(name string) *rig.Process { return s.rig.Arena(name, load.Build, load.Slots) })
 	games := load.Options{
-		Rig: s.rig, Lobbies: s.lobbies, Arenas: s.arenas, Rate: s.opts.Rate, Seed: s.opts.Seed,
+		Rig: s.rig, Lobbies: s.lobbies, Arenas: s.arenas, Rate: s.opts.Rate, Seed: s.opts.Seed, Login: s.login,
 		ProbeLobby: s.rig.Lobby("probe-lobby", load.Build),
 	}
 	agents := slices.Concat(s.lobbies, s.arenas, []*rig.Process{games.ProbeLobby})

@@ -3,6 +3,7 @@ package load
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -28,6 +29,8 @@ type arena struct {
 	heard    map[string]bool         // every match
 	open     map[string]bool         // those whose slot is not known to be free
 	casual   map[string]*casualMatch // those of them that have backfill
+	seated   map[string][]*sitter    // by match, until its slot is free
+	random   *rand.Rand
 	marathon string
 	running  bool // the marathon has started
 }
@@ -35,6 +38,10 @@ type arena struct {
 type casualMatch struct {
 	names     map[string]string // the game's, by Muster's
 	assembled bool
+	mode      string
+	seats     int // in the longest roster
+	// played is set once the game has come to ask for backfill, and asked if the call was let through.
+	played, asked bool
 }
 
 func (a *arena) AdmitBatch(ctx context.Context, batch *musterv1.AdmitBatchRequest) (*musterv1.AdmitBatchResponse, error) {
@@ -51,7 +58,9 @@ func (a *arena) AdmitBatch(ctx context.Context, batch *musterv1.AdmitBatchReques
 		if err == nil && overtaken(resp.Results[i].Error.GetMessage()) {
 			code = connect.CodeUnknown.String()
 		}
-		a.load.recordAdmit(began, req, code)
+		if a.load.recordAdmit(began, req, code); code == "" {
+			a.sat(req, resp.Results[i].Admitted)
+		}
 	}
 	return resp, err
 }
@@ -90,6 +99,7 @@ func (a *arena) released(id, code string) {
 func (a *arena) forget(id string) {
 	delete(a.open, id)
 	delete(a.casual, id)
+	delete(a.seated, id)
 }
 
 func (a *arena) Poll(ctx context.Context, req *musterv1.PollRequest) (*musterv1.PollResponse, error) {
@@ -160,13 +170,14 @@ func (a *arena) rostered(roster *musterv1.Match) (first bool) {
 	}
 	if first = !a.heard[id]; first {
 		a.heard[id], a.open[id] = true, true
-		if roster.Mode == casual {
-			a.casual[id] = &casualMatch{names: names}
+		if isCasual(roster.Mode) {
+			a.casual[id] = &casualMatch{names: names, mode: roster.Mode, seats: len(roster.Seats)}
 		}
 	}
 	// Told under mu, the audit cannot hear of a fill after the match's end, and take it for a new match.
-	if a.casual[id] != nil {
+	if m := a.casual[id]; m != nil {
 		a.load.audit.Rostered(a.name, roster)
+		a.noteFills(m, roster)
 	}
 	return first
 }

@@ -20,7 +20,7 @@ type cast struct {
 // part is one turn of a party.
 type part struct {
 	history.Ticket
-	// A casual party plays no other mode, since late news that it had left that match would free its seat in this one.
+	// A casual party plays only the casual modes, since late news that it had left that match would free its seat in this one.
 	casual bool
 	lobby  *lobby
 	// left has the matches that the party left on earlier turns.

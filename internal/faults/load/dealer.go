@@ -23,8 +23,9 @@ const (
 	duosShare                  = 0.3
 	casualShare                = 0.25
 
-	// casual is the mode with a ready check and backfill.
-	casual = "casual"
+	// The casual modes have a ready check and backfill, which in pickup the game must ask for.
+	casual, pickup = "casual", "pickup"
+	pickupShare    = 0.4 // of the casual parties
 
 	// returnShare of the parties queue again in the next lobby, as soon as their ticket has ended.
 	returnShare = 0.15
@@ -36,9 +37,13 @@ const (
 var misbehaviour = game.Faults{Cancels: 0.04, FailedTeleports: 0.02, NoShows: 0.004, Declines: 0.03, Silent: 0.01, Leavers: 0.15}
 
 // teamSizes has the modes of Config, each of two teams.
-var teamSizes = map[string]uint8{"duel": 1, "duos": 2, casual: 2}
+var teamSizes = map[string]uint8{"duel": 1, "duos": 2, casual: 2, pickup: 2}
 
-var casualRules = audit.Rules{Mode: casual, ReadyCheck: true, Seats: map[string]int{"1": int(teamSizes[casual]), "2": int(teamSizes[casual])}}
+var casualRules = audit.Rules{
+	Modes: []string{casual, pickup}, ReadyCheck: true, Seats: map[string]int{"1": int(teamSizes[casual]), "2": int(teamSizes[casual])},
+}
+
+func isCasual(mode string) bool { return slices.Contains(casualRules.Modes, mode) }
 
 // returners are the parties that are on their way to another lobby.
 type returners struct {
@@ -93,6 +98,9 @@ func (l *Load) deal(ctx context.Context) {
 					mode = "duos"
 				}
 			}
+			if mode == casual && random.Float64() < pickupShare {
+				mode = pickup
+			}
 			tickets = append(tickets, l.ticket(lobby, party, mode, lowestRating+ratingSpread*random.Float64()))
 		}
 		lobby.enqueue(tickets)
@@ -102,7 +110,7 @@ func (l *Load) deal(ctx context.Context) {
 func newParty(size uint8) part { return part{Ticket: history.Ticket{Size: size}} }
 
 func (l *Load) ticket(in *lobby, party part, mode string, rating float64) game.Ticket {
-	party.lobby, party.casual = in, mode == casual
+	party.lobby, party.casual = in, isCasual(mode)
 	number := l.cast.add(party)
 	players := make([]*musterv1.Player, party.Size)
 	for i := range players {
@@ -140,6 +148,9 @@ func (l *Load) ended(number uint64, end *musterv1.Ticket) {
 
 // left takes a party that has left a running match.
 func (l *Load) left(matchID string, number uint64) {
+	for _, a := range l.arenas {
+		a.partyLeft(matchID, number)
+	}
 	party := l.cast.part(number)
 	party.left = append(slices.Clip(party.left), matchID)
 	l.comeBack(number, party, 1)

@@ -1,5 +1,6 @@
 // Package load plays the load test's simulated games against sidecars that may be killed at any moment. It adds
-// parties that return, a history of the calls, matches that outlast the run, and probes that time each outage.
+// parties that return, players who rejoin, a history of the calls, matches that outlast the run, and probes that
+// time each outage.
 package load
 
 import (
@@ -7,6 +8,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -21,10 +23,8 @@ import (
 	"github.com/mustermm/muster/proto/muster/v1/musterv1connect"
 )
 
-// Config is the configuration that the cluster must have.
-//
 //go:embed muster.yaml
-var Config []byte
+var modes []byte
 
 const (
 	// Build is that of every server.
@@ -43,6 +43,8 @@ type Options struct {
 	Lobbies, Arenas []*rig.Process
 	ProbeLobby      *rig.Process
 	Shards          []*musterv1.ShardStatus
+	// Login must be the one whose Config the cluster has.
+	Login Login
 	// Rate is in tickets a second, without the probes'.
 	Rate float64
 	Seed uint64
@@ -62,6 +64,7 @@ type Load struct {
 
 	returners returners
 	probes    probes
+	seats     seatLog
 	errands   atomic.Int64
 	stopOffer context.CancelFunc
 	offering  sync.WaitGroup
@@ -77,7 +80,7 @@ func Start(ctx context.Context, opts Options, fail context.CancelCauseFunc) *Loa
 	l.audit.Expect(casualRules)
 	l.world = game.NewWorld(ctx, game.Settings{
 		Run: run, Audit: l.audit, Batch: batchSize, Seed: opts.Seed, Faults: misbehaviour,
-		Backfill: true, BackfillMode: casual, Left: l.left,
+		Backfill: true, BackfillModes: casualRules.Modes, Left: l.left,
 	})
 	context.AfterFunc(l.world.Context(), func() {
 		if err := context.Cause(l.world.Context()); !errors.Is(err, context.Canceled) {
@@ -99,6 +102,9 @@ func Start(ctx context.Context, opts Options, fail context.CancelCauseFunc) *Loa
 	for _, shard := range opts.Shards {
 		l.offering.Go(func() { l.probe(ctx, shard) })
 	}
+	for _, a := range l.arenas {
+		l.offering.Go(func() { a.keepRejoining(ctx) })
+	}
 	l.offering.Go(func() { l.deal(ctx) })
 	return l
 }
@@ -107,6 +113,7 @@ func (l *Load) newLobby(p *rig.Process) *lobby {
 	lobby := &lobby{
 		LobbyServiceClient: musterv1connect.NewLobbyServiceClient(l.opts.Rig.HTTP, p.URL(), outlivingTheSidecar),
 		load:               l, held: map[uint64]*heldTicket{}, guests: map[uint64]uint64{}, asked: map[uint64]bool{},
+		waysBack: map[string]chan *musterv1.Teleport{},
 	}
 	lobby.game = l.world.AddLobby(p.Name, lobby)
 	return lobby
@@ -116,7 +123,7 @@ func (l *Load) newArena(p *rig.Process) *arena {
 	a := &arena{
 		TransitServiceClient: musterv1connect.NewTransitServiceClient(l.opts.Rig.HTTP, p.URL(), outlivingTheSidecar),
 		load:                 l, name: p.Name, heard: map[string]bool{}, open: map[string]bool{},
-		casual: map[string]*casualMatch{},
+		casual: map[string]*casualMatch{}, seated: map[string][]*sitter{}, random: rand.New(rand.NewPCG(l.opts.Seed, uint64(len(l.arenas)))),
 	}
 	a.game = l.world.AddArena(p.Name, Slots, a)
 	return a

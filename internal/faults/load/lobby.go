@@ -29,6 +29,8 @@ type lobby struct {
 	guests  map[uint64]uint64      // the ticket of each party that returned here, which it does once at most
 	asked   map[uint64]bool        // tickets whose end came from GetTicket
 	resumes int
+	// waysBack takes the orders of each player who has asked here to rejoin, by Muster's name.
+	waysBack map[string]chan *musterv1.Teleport
 }
 
 type heldTicket struct {
@@ -163,7 +165,7 @@ func (l *lobby) Poll(ctx context.Context, req *musterv1.PollRequest) (*musterv1.
 	// The feed may still hold older news of a ticket whose end the game found out by asking.
 	reply.Events = slices.DeleteFunc(reply.Events, func(event *musterv1.Event) bool {
 		t := event.GetTicket()
-		return t != nil && !audit.Final(t.State) && l.asked[run.ParseTicket(t.Id)]
+		return l.divert(event) || t != nil && !audit.Final(t.State) && l.asked[run.ParseTicket(t.Id)]
 	})
 	for _, event := range l.mail.take() {
 		l.asked[run.ParseTicket(event.GetTicket().Id)] = true

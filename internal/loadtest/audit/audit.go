@@ -63,8 +63,8 @@ type Hooks struct {
 
 // Rules is what a run's configuration adds to the promises.
 type Rules struct {
-	// Mode is the one that ReadyCheck and Seats hold for. Empty means every mode.
-	Mode       string
+	// Modes are those that ReadyCheck and Seats hold for. Nil means every mode.
+	Modes      []string
 	ReadyCheck bool
 	// Seats is each team's size, by name, in a mode with backfill. Its arenas must report every leaver to Left.
 	Seats map[string]int

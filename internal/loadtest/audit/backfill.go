@@ -62,3 +62,12 @@ func (a *Audit) Left(matchID, player string) {
 		}
 	})
 }
+
+// SteppedOut is Left for a player who will try to come back. If they do, Joined counts them again.
+func (a *Audit) SteppedOut(matchID, player string) {
+	a.withMatch(matchID, func(m *match, _ *arena) {
+		if m.crew != nil {
+			delete(m.crew.teams, player)
+		}
+	})
+}

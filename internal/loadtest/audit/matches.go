@@ -1,6 +1,10 @@
 package audit
 
-import musterv1 "github.com/mustermm/muster/proto/muster/v1"
+import (
+	"slices"
+
+	musterv1 "github.com/mustermm/muster/proto/muster/v1"
+)
 
 type match struct {
 	id, address string
@@ -41,7 +45,7 @@ func (a *Audit) Rostered(address string, roster *musterv1.Match) {
 		}
 		return
 	}
-	ruled := a.rules.Mode == "" || a.rules.Mode == roster.Mode
+	ruled := a.rules.Modes == nil || slices.Contains(a.rules.Modes, roster.Mode)
 	if ruled && a.rules.ReadyCheck {
 		a.checkAccepted(roster)
 	}

@@ -40,14 +40,14 @@ type Settings struct {
 	SecondEnqueues float64
 	// Backfill is whether the mode has it. Players then stay for their match, which lasts long enough to be filled.
 	Backfill bool
-	// BackfillMode names that mode, in a run that has others too.
-	BackfillMode string
+	// BackfillModes names the modes that have it, in a run that has others too.
+	BackfillModes []string
 	// Left, if set, is given each party that has left a match, and the lobbies do not queue it again by themselves.
 	Left func(matchID string, ticket uint64)
 }
 
 func (s *Settings) fills(mode string) bool {
-	return s.Backfill && (s.BackfillMode == "" || s.BackfillMode == mode)
+	return s.Backfill && (s.BackfillModes == nil || slices.Contains(s.BackfillModes, mode))
 }
 
 // World is a set of games, and the network that carries players between them.
