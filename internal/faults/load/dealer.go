@@ -23,7 +23,7 @@ const (
 	duosShare                  = 0.3
 	casualShare                = 0.25
 
-	// The casual modes have a ready check and backfill, which in pickup the game must ask for.
+	// The casual modes have backfill. In casual it is automatic and there is a ready check; in pickup the game must ask.
 	casual, pickup = "casual", "pickup"
 	pickupShare    = 0.4 // of the casual parties
 
@@ -40,10 +40,11 @@ var misbehaviour = game.Faults{Cancels: 0.04, FailedTeleports: 0.02, NoShows: 0.
 var teamSizes = map[string]uint8{"duel": 1, "duos": 2, casual: 2, pickup: 2}
 
 var casualRules = audit.Rules{
-	Modes: []string{casual, pickup}, ReadyCheck: true, Seats: map[string]int{"1": int(teamSizes[casual]), "2": int(teamSizes[casual])},
+	ReadyModes: []string{casual}, ReadyCheck: true,
+	SeatsModes: []string{casual, pickup}, Seats: map[string]int{"1": int(teamSizes[casual]), "2": int(teamSizes[casual])},
 }
 
-func isCasual(mode string) bool { return slices.Contains(casualRules.Modes, mode) }
+func isCasual(mode string) bool { return slices.Contains(casualRules.SeatsModes, mode) }
 
 // returners are the parties that are on their way to another lobby.
 type returners struct {

@@ -80,7 +80,7 @@ func Start(ctx context.Context, opts Options, fail context.CancelCauseFunc) *Loa
 	l.audit.Expect(casualRules)
 	l.world = game.NewWorld(ctx, game.Settings{
 		Run: run, Audit: l.audit, Batch: batchSize, Seed: opts.Seed, Faults: misbehaviour,
-		Backfill: true, BackfillModes: casualRules.Modes, Left: l.left,
+		Backfill: true, BackfillModes: casualRules.SeatsModes, Left: l.left,
 	})
 	context.AfterFunc(l.world.Context(), func() {
 		if err := context.Cause(l.world.Context()); !errors.Is(err, context.Canceled) {

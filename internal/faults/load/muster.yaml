@@ -39,6 +39,4 @@ modes:
     arrival_timeout: 6s
     load_timeout: 10s
     start_timeout: 30s
-    reserve_timeout: 10s
-    ready_check: {timeout: 3s, cooldown: 1s}
     backfill: {when: requested, order: first}

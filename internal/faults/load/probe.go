@@ -86,7 +86,7 @@ func (l *Load) LongestStall(since time.Time) (longest time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, shard := range l.opts.Shards {
-		if isCasual(shard.Mode) {
+		if shard.Mode == casual {
 			continue
 		}
 		spans := p.matched[shard.Name]

@@ -63,9 +63,9 @@ type Hooks struct {
 
 // Rules is what a run's configuration adds to the promises.
 type Rules struct {
-	// Modes are those that ReadyCheck and Seats hold for. Nil means every mode.
-	Modes      []string
-	ReadyCheck bool
+	// ReadyModes and SeatsModes are those that ReadyCheck and Seats hold for. Nil means every mode.
+	ReadyModes, SeatsModes []string
+	ReadyCheck             bool
 	// Seats is each team's size, by name, in a mode with backfill. Its arenas must report every leaver to Left.
 	Seats map[string]int
 	// Build is what the players of closing servers must land on.

@@ -234,7 +234,7 @@ func TestReadyChecksBackfillAndReturnsAreJudged(t *testing.T) {
 		"a seat is counted twice":  {audit.TeamOverfilled, all(playing, join("other"))},
 		"a leaver is sent back":    {audit.SentBack, all(playing, leave, again("m1"))},
 		"sent back under a new id": {audit.SentBack, all(playing, leave, func(a *audit.Audit) { a.OrderedBack("m1", "other") })},
-		"only another mode asks": {"", all(func(a *audit.Audit) { a.Expect(audit.Rules{Modes: []string{"other"}, ReadyCheck: true}) },
+		"only another mode asks": {"", all(func(a *audit.Audit) { a.Expect(audit.Rules{ReadyModes: []string{"other"}, ReadyCheck: true}) },
 			roster("m1"), order("o1", "m1"), admit("m1"), hear(arrived, 0, 0))},
 		"a second ticket": {audit.TwoTickets, all(func(a *audit.Audit) { a.EnqueuedAgain(1, true) }, playing)},
 	} {

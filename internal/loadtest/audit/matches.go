@@ -45,11 +45,11 @@ func (a *Audit) Rostered(address string, roster *musterv1.Match) {
 		}
 		return
 	}
-	ruled := a.rules.Modes == nil || slices.Contains(a.rules.Modes, roster.Mode)
-	if ruled && a.rules.ReadyCheck {
+	ruled := func(modes []string) bool { return modes == nil || slices.Contains(modes, roster.Mode) }
+	if ruled(a.rules.ReadyModes) && a.rules.ReadyCheck {
 		a.checkAccepted(roster)
 	}
-	if ruled && a.rules.Seats != nil {
+	if ruled(a.rules.SeatsModes) && a.rules.Seats != nil {
 		m.crew = newCrew()
 	}
 	m.open = true
