@@ -102,11 +102,12 @@ func (a asker) lock(req *wirev1.Lock) (*job, error) {
 }
 
 func (a asker) rejoin(req *wirev1.Rejoin) (*job, error) {
-	if err := cmp.Or(wire.CheckID("playerId", req.PlayerId), a.rules.Load().checkProof(req, a.call.server)); err != nil {
+	expiry, err := a.rules.Load().checkProof(req, a.call.server)
+	if err = cmp.Or(wire.CheckID("playerId", req.PlayerId), err); err != nil {
 		return nil, err
 	}
 	return a.job(lifecycle.Lobby, costOfWrite, []record.Key{record.PlayerKey(req.PlayerId)}, func(s *lifecycle.Step) (err error) {
-		a.result().Route, err = s.Rejoin(req.PlayerId)
+		a.result().Route, err = s.Rejoin(req.PlayerId, expiry)
 		return err
 	}), nil
 }

@@ -26,16 +26,16 @@ type proofClaims struct {
 	Lobby string `json:"lobby"`
 }
 
-// checkProof keeps a lobby from asking for the seat of a player who is not there.
-func (r *rules) checkProof(req *wirev1.Rejoin, lobby string) error {
+// checkProof keeps a lobby from asking for the seat of a player who is not there. It returns when the proof expires.
+func (r *rules) checkProof(req *wirev1.Rejoin, lobby string) (expiry int64, err error) {
 	if len(r.rejoinKeys.Keys) == 0 {
-		return wire.Errorf(wirev1.Fault_FAULT_WRONG_STATE, "proof: the configuration has no rejoin_keys")
+		return 0, wire.Errorf(wirev1.Fault_FAULT_WRONG_STATE, "proof: the configuration has no rejoin_keys")
 	}
 	if err := wire.CheckText("proof", req.Proof, maxProofBytes); err != nil {
-		return err
+		return 0, err
 	}
 	var claims proofClaims
-	_, err := jwt.ParseWithClaims(req.Proof, &claims, func(*jwt.Token) (any, error) { return r.rejoinKeys, nil },
+	_, err = jwt.ParseWithClaims(req.Proof, &claims, func(*jwt.Token) (any, error) { return r.rejoinKeys, nil },
 		jwt.WithValidMethods([]string{"EdDSA", "ES256", "RS256"}), jwt.WithAudience(proofAudience), jwt.WithSubject(req.PlayerId),
 		jwt.WithExpirationRequired(), jwt.WithLeeway(proofLeeway))
 	switch {
@@ -45,7 +45,7 @@ func (r *rules) checkProof(req *wirev1.Rejoin, lobby string) error {
 	case claims.Lobby != "" && claims.Lobby != lobby:
 		err = errors.New("it is for another lobby")
 	default:
-		return nil
+		return claims.ExpiresAt.Unix(), nil
 	}
-	return wire.Errorf(wirev1.Fault_FAULT_DENIED, "proof: %v", err)
+	return 0, wire.Errorf(wirev1.Fault_FAULT_DENIED, "proof: %v", err)
 }

@@ -37,12 +37,14 @@ func (m *match) followRoster() {
 	for i := range m.seated {
 		if s := &m.seated[i]; !s.vacated && !m.arena.Presence.Here(s.player) {
 			s.vacating, leavers = true, append(leavers, s.player)
+			s.leaves++
 		}
 	}
 	if leavers == nil {
 		return
 	}
-	m.ask(link.Owed, nil, &wirev1.Op{Kind: &wirev1.Op_Vacate{Vacate: &wirev1.Vacate{MatchId: m.id, PlayerIds: leavers}}}, func(link.Answer) {
+	vacate := &wirev1.Vacate{MatchId: m.id, PlayerIds: leavers, Revision: m.view.Revision}
+	m.ask(link.Owed, nil, &wirev1.Op{Kind: &wirev1.Op_Vacate{Vacate: vacate}}, func(link.Answer) {
 		for i := range m.seated {
 			if s := &m.seated[i]; s.vacating {
 				s.vacating, s.vacated = false, true

@@ -36,22 +36,27 @@ func noMatches[Request any](Request) error {
 }
 
 func (a *arena) admit(req *musterv1.AdmitRequest, reply *agent.Reply[*musterv1.AdmitResponse]) {
-	player, coordinator := req.PlayerId, a.placer
+	player, code, coordinator, leaves := req.PlayerId, req.AccessCode, a.placer, 0
+	again := func() { a.admit(&musterv1.AdmitRequest{PlayerId: player, AccessCode: code}, reply) }
 	// The client chose this id, so it only picks a coordinator and a moment.
 	if id, _ := wire.SplitAccessCode(req.AccessCode); a.matches[id] != nil {
 		m := a.matches[id]
-		if s := m.seatOf(player); s != nil && s.vacating { // Or the Vacate could overtake this, and free a taken seat.
-			again := req.CloneVT()
-			m.onVacated = append(m.onVacated, func() { a.admit(again, reply) })
+		s := m.seatOf(player)
+		if s != nil && s.vacating { // Or the Vacate could overtake this, and free a taken seat.
+			m.onVacated = append(m.onVacated, again)
 			return
 		}
-		coordinator = cmp.Or(m.watch.Coordinator, coordinator)
+		coordinator, leaves = cmp.Or(m.watch.Coordinator, coordinator), s.timesLeft()
 	}
 	a.AskAdmit(req, reply, coordinator, func(answer link.Answer) {
 		admitted := answer.Result.Admission.Response
 		m := a.match(admitted.MatchId)
+		if m.seatOf(player).timesLeft() > leaves { // The old connection's leave came meanwhile, and frees the seat.
+			again()
+			return
+		}
 		// A coordinator also counts an admission whose answer was lost, which the game never saw.
-		admitted.Reconnected = m.seatOf(player) != nil || m.inherited && admitted.Reconnected
+		admitted.Reconnected = m.seatOf(player) != nil || (m.inherited || m.forgotten) && admitted.Reconnected
 		// A game that was told "unavailable" has not let the player in.
 		if !reply.Caller().GaveUp && !m.forgotten {
 			m.seat(player, true)

@@ -53,6 +53,14 @@ type seat struct {
 	sent   bool // on a move home, or past one
 	// The player has left a match that has backfill, and a coordinator is being told or has been.
 	vacating, vacated bool
+	leaves            int // how often that has begun
+}
+
+func (s *seat) timesLeft() int {
+	if s == nil {
+		return 0
+	}
+	return s.leaves
 }
 
 func (m *match) over() bool { return m.view.GetState() >= ended }

@@ -35,7 +35,7 @@ func (s *Step) Backfill(server string, req *wirev1.Backfill) error {
 func (s *Step) Vacate(server string, req *wirev1.Vacate) error {
 	id := req.MatchId
 	leaves := func(_ *storev1.Party, seat *storev1.Seat) bool {
-		return seat.State == arrived && slices.Contains(req.PlayerIds, seat.Player.Id)
+		return seat.State == arrived && seat.Returned <= req.Revision && slices.Contains(req.PlayerIds, seat.Player.Id)
 	}
 	m, hold, err := s.own(server, id)
 	if err != nil || !playable(hold) || !m.GetBackfill() || !anySeat(m, leaves) {
@@ -168,9 +168,9 @@ func Fillable(server *storev1.Server) bool {
 	return server != nil && server.GoneAt == 0 && !server.Draining
 }
 
-// Rejoin finds the running match that a player has a seat in, and gives the seat a new code.
-// The caller must have checked the player's proof.
-func (s *Step) Rejoin(player string) (*wirev1.Route, error) {
+// Rejoin finds the running match that a player has a seat in. The caller must have checked the player's proof.
+// Only a proof that outlasts the earlier ones gives the seat a new code, or a delayed try would spoil a later one's.
+func (s *Step) Rejoin(player string, proofExpiry int64) (*wirev1.Route, error) {
 	key, t := s.latestTicket(player)
 	var m *storev1.Match
 	if t.GetMatch() != "" {
@@ -183,8 +183,10 @@ func (s *Step) Rejoin(player string) (*wirev1.Route, error) {
 	if seat.Replaced {
 		return nil, wire.Errorf(wirev1.Fault_FAULT_NOT_FOUND, "playerId: %q left their match, and another has the seat", player)
 	}
-	_, seat = seatOf(s.editMatch(t.Match), player)
-	seat.Secret = s.Env.Secret()
+	if proofExpiry > seat.ProofExpiry {
+		_, seat = seatOf(s.editMatch(t.Match), player)
+		seat.Secret, seat.ProofExpiry = s.Env.Secret(), proofExpiry
+	}
 	return &wirev1.Route{
 		Id: t.Match, Server: m.Server, Address: m.Address, RemainingMs: s.Env.Policy(m.Mode).ArrivalTimeout.Milliseconds(),
 		Players: []*musterv1.Traveller{{Id: player, AccessCode: wire.AccessCode(t.Match, seat.Secret)}},

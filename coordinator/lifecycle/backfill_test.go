@@ -11,7 +11,7 @@ import (
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
 
-func TestAClaimForAnotherPartyOrAnOldRosterIsRefused(t *testing.T) {
+func TestAClaimForAnotherPartyOrAWriteForAnOldRosterIsRefused(t *testing.T) {
 	must := func(err error) {
 		t.Helper()
 		if err != nil {
@@ -33,7 +33,8 @@ func TestAClaimForAnotherPartyOrAnOldRosterIsRefused(t *testing.T) {
 	}
 	_, err := s.Claim(&lifecycle.Proposal{ID: "m", Mode: "duel", Server: "arena", Entries: []lifecycle.Entry{entry["ana"], entry["ben"]}})
 	must(err)
-	for _, who := range lifecycle.MoveRoute(s.Tx, "m", 1).Players {
+	players := lifecycle.MoveRoute(s.Tx, "m", 1).Players
+	for _, who := range players {
 		_, err := s.Admit("arena", who.Id, who.AccessCode)
 		must(err)
 	}
@@ -44,9 +45,16 @@ func TestAClaimForAnotherPartyOrAnOldRosterIsRefused(t *testing.T) {
 		return &lifecycle.Proposal{ID: "m", Fill: true, Revision: opening.Revision, Entries: []lifecycle.Entry{entry["cy"]}}
 	}
 	old := fill()
-	must(s.Vacate("arena", &wirev1.Vacate{MatchId: "m", PlayerIds: []string{"ben"}}))
+	leave := &wirev1.Vacate{MatchId: "m", PlayerIds: []string{"ben"}, Revision: old.Revision}
+	must(s.Vacate("arena", leave))
 	if _, err := s.Claim(old); !errors.Is(err, lifecycle.ErrNoRoom) {
 		t.Fatalf("the old roster was written: %v", err)
+	}
+	_, err = s.Admit("arena", "ben", players[1].AccessCode)
+	must(err)
+	must(s.Vacate("arena", leave))
+	if seat := lifecycle.Roster(s.Tx, "m").Seats[1]; seat.State != musterv1.SeatState_SEAT_STATE_ARRIVED {
+		t.Fatalf("a delayed copy of the leave freed the seat of a player who is back: %v", seat)
 	}
 	_, err = s.Claim(fill())
 	must(err)

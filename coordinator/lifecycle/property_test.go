@@ -277,7 +277,8 @@ func (s *simulation) actOnMatch(id string) {
 		func() { s.send("assign "+id, func(step *lifecycle.Step) error { return step.Assign(id, arena) }, nil) },
 		func() { s.send("start "+id, func(step *lifecycle.Step) error { return step.Start(arena, id) }, nil) },
 		func() {
-			vacate := &wirev1.Vacate{MatchId: id, PlayerIds: []string{pick(s, s.store[record.MatchKey(id)].(*storev1.Match).Parties).Seats[0].Player.Id}}
+			m := s.store[record.MatchKey(id)].(*storev1.Match)
+			vacate := &wirev1.Vacate{MatchId: id, PlayerIds: []string{pick(s, m.Parties).Seats[0].Player.Id}, Revision: m.Revision}
 			s.send("vacate "+id, func(step *lifecycle.Step) error { return step.Vacate(arena, vacate) }, nil)
 		},
 		func() { s.do("dissolve "+id, func(step *lifecycle.Step) { step.Dissolve(id) }) },

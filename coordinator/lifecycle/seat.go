@@ -61,6 +61,7 @@ func (s *Step) Admit(serverID, player, code string) (*wirev1.Admission, error) {
 		}
 		if reconnected {
 			s.rosterChanged(id, m)
+			seat.Returned = m.Revision
 		} else {
 			s.settleParty(id, m, party, "")
 			s.settleMatch(id, m)

@@ -3,6 +3,7 @@ package agent_test
 import (
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"connectrpc.com/connect"
@@ -159,5 +160,34 @@ func TestAModeWithoutBackfillRefusesIt(t *testing.T) {
 		match := gather(l, a, "ana", "ben")
 		a.start(match)
 		wantCode(t, a.backfill(match, false), connect.CodeFailedPrecondition, "no backfill")
+	})
+}
+
+func TestALeaveThatIsReportedWhileThePlayerReconnectsDoesNotGiveTheSeatAway(t *testing.T) {
+	withModes(t, automatic, func(t *testing.T, f *fleet) {
+		l, a := f.pair()
+		l.enqueue("ana", "ben")
+		ben := l.order("ben")
+		a.admit(ben)
+		a.start(l.send(a.game, "ana").MatchId)
+
+		// With nobody to answer, the Admit is still under way when the old connection is reported.
+		f.StopNATS()
+		back := make(chan error)
+		go func() {
+			_, err := a.tryAdmit(ben)
+			back <- err
+		}()
+		synctest.Wait()
+		a.leave("ben")
+		f.StartNATS()
+		if err := <-back; err != nil {
+			t.Fatal(err)
+		}
+		l.enqueue("cho")
+		time.Sleep(20 * time.Second)
+		if ticket := l.get("cho"); ticket.State != queued {
+			t.Fatalf("ben is playing, and cho has %v", ticket)
+		}
 	})
 }

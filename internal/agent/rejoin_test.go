@@ -58,6 +58,7 @@ func TestAnyLobbySendsAPlayerWithProofBackToTheirMatch(t *testing.T) {
 		first := other.order("ana")
 		other.report(first, tpFull)
 		next(other.game, (*musterv1.Event).GetMoveFailed)
+		time.Sleep(time.Second)
 		must(other.rejoin("ana", studio.proof("ana")))
 		_, err = a.tryAdmit(first)
 		wantCode(t, err, connect.CodePermissionDenied, "")
@@ -71,6 +72,23 @@ func TestAnyLobbySendsAPlayerWithProofBackToTheirMatch(t *testing.T) {
 		wantCode(t, err, connect.CodeNotFound, "no seat")
 		if population := other.leave(); population != 0 {
 			t.Fatal(population)
+		}
+	})
+}
+
+func TestARepeatedOrDelayedRejoinLeavesTheNewestCodeGood(t *testing.T) {
+	studio := newLogin()
+	withModes(t, studio.config(), func(t *testing.T, f *fleet) {
+		l, a, _ := playing(f)
+		older := studio.proof("ana")
+		time.Sleep(time.Second)
+		newer, other := studio.proof("ana"), f.fresh()
+		must(other.rejoin("ana", newer))
+		back := other.order("ana")
+		must(l.rejoin("ana", newer))
+		must(l.rejoin("ana", older))
+		if admitted := a.admit(back); !admitted.Reconnected {
+			t.Fatal(admitted)
 		}
 	})
 }

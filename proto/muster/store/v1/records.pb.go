@@ -1064,7 +1064,11 @@ type Seat struct {
 	// The player left, and backfill gave the seat away.
 	Replaced bool `protobuf:"varint,9,opt,name=replaced,proto3" json:"replaced,omitempty"`
 	// When the player arrived or lost the seat.
-	Settled       int64 `protobuf:"varint,10,opt,name=settled,proto3" json:"settled,omitempty"`
+	Settled int64 `protobuf:"varint,10,opt,name=settled,proto3" json:"settled,omitempty"`
+	// The roster's revision when the player last took the seat back after leaving.
+	Returned int32 `protobuf:"varint,11,opt,name=returned,proto3" json:"returned,omitempty"`
+	// When the proof that the secret was made for expires, in Unix seconds by the login service's clock.
+	ProofExpiry   int64 `protobuf:"varint,12,opt,name=proof_expiry,json=proofExpiry,proto3" json:"proof_expiry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1165,6 +1169,20 @@ func (x *Seat) GetReplaced() bool {
 func (x *Seat) GetSettled() int64 {
 	if x != nil {
 		return x.Settled
+	}
+	return 0
+}
+
+func (x *Seat) GetReturned() int32 {
+	if x != nil {
+		return x.Returned
+	}
+	return 0
+}
+
+func (x *Seat) GetProofExpiry() int64 {
+	if x != nil {
+		return x.ProofExpiry
 	}
 	return 0
 }
@@ -2222,7 +2240,7 @@ const file_muster_store_v1_records_proto_rawDesc = "" +
 	"\x06waited\x18\a \x01(\x03R\x06waited\x12\x14\n" +
 	"\x05trace\x18\b \x01(\tR\x05trace\x12\x1f\n" +
 	"\vhanded_over\x18\t \x01(\tR\n" +
-	"handedOver\"\xbe\x02\n" +
+	"handedOver\"\xfd\x02\n" +
 	"\x04Seat\x12)\n" +
 	"\x06player\x18\x01 \x01(\v2\x11.muster.v1.PlayerR\x06player\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.muster.v1.SeatStateR\x05state\x12\x16\n" +
@@ -2234,7 +2252,9 @@ const file_muster_store_v1_records_proto_rawDesc = "" +
 	"\baccepted\x18\b \x01(\bR\baccepted\x12\x1a\n" +
 	"\breplaced\x18\t \x01(\bR\breplaced\x12\x18\n" +
 	"\asettled\x18\n" +
-	" \x01(\x03R\asettled\"\xf7\x04\n" +
+	" \x01(\x03R\asettled\x12\x1a\n" +
+	"\breturned\x18\v \x01(\x05R\breturned\x12!\n" +
+	"\fproof_expiry\x18\f \x01(\x03R\vproofExpiry\"\xf7\x04\n" +
 	"\x06Server\x12(\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x14.muster.wire.v1.RoleR\x04role\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\x06R\binstance\x12\x18\n" +

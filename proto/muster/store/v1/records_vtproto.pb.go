@@ -289,6 +289,8 @@ func (m *Seat) CloneVT() *Seat {
 	r.Accepted = m.Accepted
 	r.Replaced = m.Replaced
 	r.Settled = m.Settled
+	r.Returned = m.Returned
+	r.ProofExpiry = m.ProofExpiry
 	if rhs := m.Player; rhs != nil {
 		if vtpb, ok := interface{}(rhs).(interface{ CloneVT() *v1.Player }); ok {
 			r.Player = vtpb.CloneVT()
@@ -1082,6 +1084,12 @@ func (this *Seat) EqualVT(that *Seat) bool {
 		return false
 	}
 	if this.Settled != that.Settled {
+		return false
+	}
+	if this.Returned != that.Returned {
+		return false
+	}
+	if this.ProofExpiry != that.ProofExpiry {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -2438,6 +2446,16 @@ func (m *Seat) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.ProofExpiry != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.ProofExpiry))
+		i--
+		dAtA[i] = 0x60
+	}
+	if m.Returned != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Returned))
+		i--
+		dAtA[i] = 0x58
 	}
 	if m.Settled != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Settled))
@@ -3865,6 +3883,12 @@ func (m *Seat) SizeVT() (n int) {
 	}
 	if m.Settled != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Settled))
+	}
+	if m.Returned != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Returned))
+	}
+	if m.ProofExpiry != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.ProofExpiry))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -6703,6 +6727,44 @@ func (m *Seat) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.Settled |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 11:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Returned", wireType)
+			}
+			m.Returned = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Returned |= int32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 12:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ProofExpiry", wireType)
+			}
+			m.ProofExpiry = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.ProofExpiry |= int64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

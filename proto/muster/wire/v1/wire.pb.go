@@ -2678,9 +2678,11 @@ func (x *Answer) GetAccept() bool {
 
 // Seated players have left a match that has backfill. They may be admitted again until their seats are filled.
 type Vacate struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	MatchId       string                 `protobuf:"bytes,1,opt,name=match_id,json=matchId,proto3" json:"match_id,omitempty"`
-	PlayerIds     []string               `protobuf:"bytes,2,rep,name=player_ids,json=playerIds,proto3" json:"player_ids,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	MatchId   string                 `protobuf:"bytes,1,opt,name=match_id,json=matchId,proto3" json:"match_id,omitempty"`
+	PlayerIds []string               `protobuf:"bytes,2,rep,name=player_ids,json=playerIds,proto3" json:"player_ids,omitempty"`
+	// The newest that the agent had seen. A player who has come back since keeps the seat.
+	Revision      int32 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2727,6 +2729,13 @@ func (x *Vacate) GetPlayerIds() []string {
 		return x.PlayerIds
 	}
 	return nil
+}
+
+func (x *Vacate) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
 }
 
 // Starts or stops filling a running match's empty seats.
@@ -3047,11 +3056,12 @@ const file_muster_wire_v1_wire_proto_rawDesc = "" +
 	"\bmatch_id\x18\x02 \x01(\tR\amatchId\x12\x1d\n" +
 	"\n" +
 	"player_ids\x18\x03 \x03(\tR\tplayerIds\x12\x16\n" +
-	"\x06accept\x18\x04 \x01(\bR\x06accept\"B\n" +
+	"\x06accept\x18\x04 \x01(\bR\x06accept\"^\n" +
 	"\x06Vacate\x12\x19\n" +
 	"\bmatch_id\x18\x01 \x01(\tR\amatchId\x12\x1d\n" +
 	"\n" +
-	"player_ids\x18\x02 \x03(\tR\tplayerIds\"9\n" +
+	"player_ids\x18\x02 \x03(\tR\tplayerIds\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\x05R\brevision\"9\n" +
 	"\bBackfill\x12\x19\n" +
 	"\bmatch_id\x18\x01 \x01(\tR\amatchId\x12\x12\n" +
 	"\x04stop\x18\x02 \x01(\bR\x04stop\";\n" +

@@ -1020,6 +1020,7 @@ func (m *Vacate) CloneVT() *Vacate {
 	}
 	r := new(Vacate)
 	r.MatchId = m.MatchId
+	r.Revision = m.Revision
 	if rhs := m.PlayerIds; rhs != nil {
 		tmpContainer := make([]string, len(rhs))
 		copy(tmpContainer, rhs)
@@ -2796,6 +2797,9 @@ func (this *Vacate) EqualVT(that *Vacate) bool {
 		if vx != vy {
 			return false
 		}
+	}
+	if this.Revision != that.Revision {
+		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
@@ -5448,6 +5452,11 @@ func (m *Vacate) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Revision != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Revision))
+		i--
+		dAtA[i] = 0x18
+	}
 	if len(m.PlayerIds) > 0 {
 		for iNdEx := len(m.PlayerIds) - 1; iNdEx >= 0; iNdEx-- {
 			i -= len(m.PlayerIds[iNdEx])
@@ -6726,6 +6735,9 @@ func (m *Vacate) SizeVT() (n int) {
 			l = len(s)
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
+	}
+	if m.Revision != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Revision))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -12900,6 +12912,25 @@ func (m *Vacate) UnmarshalVT(dAtA []byte) error {
 			}
 			m.PlayerIds = append(m.PlayerIds, string(dAtA[iNdEx:postIndex]))
 			iNdEx = postIndex
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Revision", wireType)
+			}
+			m.Revision = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Revision |= int32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
