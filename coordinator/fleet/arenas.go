@@ -32,6 +32,7 @@ func (g *arenaGroup) suits(need Need) bool {
 
 // index puts a server where its record and health say that it belongs.
 func (r *Registry) index(s *server) {
+	r.offerSeats(s)
 	old := s.group
 	if old != nil {
 		old.open.Delete(s)

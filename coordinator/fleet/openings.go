@@ -20,6 +20,18 @@ func openingOf(server *storev1.Server, hold *storev1.Hold) Opening {
 	return Opening{hold.Opening.Mode, server.Region, hold.Opening.Rating, hold.Opening.Revision}
 }
 
+// offerSeats reports a server's openings while it is fresh. One that has gone quiet gets no new match either.
+func (r *Registry) offerSeats(s *server) {
+	now := s.record
+	if !s.fresh {
+		now = nil
+	}
+	if now != s.offered {
+		r.noteOpenings(s.offered, now)
+		s.offered = now
+	}
+}
+
 // noteOpenings compares two records of a server. Holds keep their order, so one pass pairs them up.
 func (r *Registry) noteOpenings(old, now *storev1.Server) {
 	holds := now.GetHolds()
@@ -52,6 +64,6 @@ func (r *Registry) ChangedOpenings() map[string]Opening {
 // RepeatOpenings makes every opening count as changed.
 func (r *Registry) RepeatOpenings() {
 	for _, s := range r.servers {
-		r.noteOpenings(nil, s.record)
+		r.noteOpenings(nil, s.offered)
 	}
 }

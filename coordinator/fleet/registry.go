@@ -48,6 +48,9 @@ type server struct {
 
 	due, oldest int64 // the earliest of its holds' times
 
+	// offered is the record whose openings have been reported, or nil.
+	offered *storev1.Server
+
 	promised int // slots reserved in memory and not yet written
 	group    *arenaGroup
 	used     int // as its group has it
@@ -85,7 +88,6 @@ func (r *Registry) Observe(id string, record *storev1.Server, now int64) {
 
 	r.lobbies.update(s, old, wirev1.Role_ROLE_LOBBY)
 	r.halls.update(s, old, wirev1.Role_ROLE_HALL)
-	r.noteOpenings(old, record)
 
 	s.due, s.oldest = math.MaxInt64, record.GetWritten()
 	for _, hold := range record.GetHolds() {

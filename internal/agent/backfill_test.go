@@ -8,6 +8,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/mustermm/muster/internal/wire"
 	lobbyagent "github.com/mustermm/muster/lobby-agent"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 	transitagent "github.com/mustermm/muster/transit-agent"
@@ -144,14 +145,26 @@ func TestBackfillOnRequestStartsAndStopsWhenTheGameSays(t *testing.T) {
 	})
 }
 
-func TestBackfillStopsWhenTheServerDrains(t *testing.T) {
-	withModes(t, automatic, func(_ *testing.T, f *fleet) {
-		l, a, _ := playing(f)
-		a.leave("ben")
-		f.drain("arena")
-		l.enqueue("cho")
-		l.hears(20 * time.Second)
-	})
+func TestBackfillStopsWhenTheMatchEndsOrItsServerDrainsOrDies(t *testing.T) {
+	for name, stop := range map[string]func(*fleet, arena, string){
+		"ends":   func(_ *fleet, a arena, match string) { a.end(match) },
+		"drains": func(f *fleet, _ arena, _ string) { f.drain("arena") },
+		"dies": func(_ *fleet, a arena, _ string) {
+			a.Kill()
+			time.Sleep(4 * wire.BeatInterval)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withModes(t, automatic, func(_ *testing.T, f *fleet) {
+				l, a, match := playing(f)
+				a.leave("ben")
+				time.Sleep(time.Second)
+				stop(f, a, match)
+				l.enqueue("cho")
+				l.hears(20 * time.Second)
+			})
+		})
+	}
 }
 
 func TestAModeWithoutBackfillRefusesIt(t *testing.T) {
