@@ -2,6 +2,7 @@ package lobbyagent
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/mustermm/muster/internal/agent/link"
@@ -44,6 +45,12 @@ func checkAnswer(req *musterv1.AnswerReadyCheckRequest) error {
 
 func (l *lobby) answer(req *musterv1.AnswerReadyCheckRequest, reply *ticketReply) {
 	t := l.ticket(req.TicketId)
+	for _, player := range req.PlayerIds {
+		if t.view != nil && !slices.Contains(t.view.Ticket.PlayerIds, player) {
+			reply.Fail(wire.Invalid("playerIds", "%q is not a player of ticket %q", player, req.TicketId))
+			return
+		}
+	}
 	request := &wirev1.Answer{TicketId: req.TicketId, MatchId: req.MatchId, PlayerIds: req.PlayerIds, Accept: *req.Accept}
 	t.ask(link.ForCaller, reply.Caller(), &wirev1.Op{Kind: &wirev1.Op_Answer{Answer: request}}, func(answer link.Answer) {
 		t.reply(reply, answer)

@@ -40,6 +40,10 @@ func TestNoServerIsReservedUntilEveryoneHasAccepted(t *testing.T) {
 		match := l.prompt("ana+ben", 0).MatchId
 		_, err := l.agent.AnswerReadyCheck(t.Context(), &musterv1.AnswerReadyCheckRequest{TicketId: "ana+ben", MatchId: match})
 		wantCode(t, err, connect.CodeInvalidArgument, "accept")
+		_, err = l.agent.AnswerReadyCheck(t.Context(), &musterv1.AnswerReadyCheckRequest{
+			TicketId: "ana+ben", MatchId: match, PlayerIds: []string{"cho"}, Accept: new(true),
+		})
+		wantCode(t, err, connect.CodeInvalidArgument, "not a player of ticket")
 		l.answer("cho+dee", match, true)
 		l.answer("ana+ben", match, true, "ana")
 		l.prompt("cho+dee", 3)

@@ -92,3 +92,21 @@ func TestARepeatedOrDelayedRejoinLeavesTheNewestCodeGood(t *testing.T) {
 		}
 	})
 }
+
+func TestAPlayerWhosePartnerNeverCameCanRejoin(t *testing.T) {
+	studio := newLogin()
+	withModes(t, studio.config(), func(t *testing.T, f *fleet) {
+		l, a := f.pair()
+		l.enqueue("ana+ben", "cho+dee")
+		match := l.send(a.game, "ana", "cho", "dee").MatchId
+		l.report(l.order("ben"), tpHopeless)
+		l.told("ana+ben", failed, musterv1.Reason_REASON_PARTY_SPLIT)
+		a.start(match)
+		time.Sleep(20 * time.Minute)
+		if got := must(l.rejoin("ana", studio.proof("ana"))); got != match {
+			t.Fatal(got)
+		}
+		_, err := l.rejoin("ben", studio.proof("ben"))
+		wantCode(t, err, connect.CodeNotFound, "no seat")
+	})
+}

@@ -45,6 +45,12 @@ Muster is running.
 		curl(lobby, "LobbyService/Enqueue",
 			fmt.Sprintf(`{"ticketId":"t%d","mode":%q,%s"players":[{"id":%q,"rating":1500}]}`, i+1, mode, region, player))
 	}
+	if check := cfg.Modes[mode].ReadyCheck; check > 0 {
+		fmt.Fprintf(out, "Accept within %s, with the matchId of the last reply:\n", check)
+		for i := range 2 {
+			curl(lobby, "LobbyService/AnswerReadyCheck", fmt.Sprintf(`{"ticketId":"t%d","matchId":"MATCH","accept":true}`, i+1))
+		}
+	}
 	fmt.Fprintln(out, "Get their teleport order, with an access code each:")
 	curl(lobby, "LobbyService/Poll", `{"cursor":""}`)
 	fmt.Fprintln(out, "Arrive at the arena, with ana's code:")
