@@ -27,7 +27,7 @@ const (
 	costOfRead  = 1
 	costOfWrite = 4
 	// worthwhile is the cost of the jobs that make a batch worth its fixed cost.
-	worthwhile = 500 * costOfWrite
+	worthwhile = 250 * costOfWrite
 )
 
 // job is one step of the state machine and what to do once it is committed.

@@ -70,6 +70,8 @@ func (l *loop) claimJob(q *queue, m *match.Match) *job {
 	if m.Opening != nil {
 		fills = m.Opening.Owner.(*opening)
 		proposal.ID, proposal.Fill, proposal.Revision = fills.id, true, fills.Revision
+	} else {
+		l.committer.Presume(record.MatchKey(proposal.ID))
 	}
 	waiters := make([]*waiter, len(m.Entries))
 	keys := append(make([]record.Key, 0, len(m.Entries)+1), record.MatchKey(proposal.ID))

@@ -344,6 +344,14 @@ func (c *Committer) Learn(id string, value record.Value, revision uint64) {
 	}
 }
 
+// Presume takes a record to be absent for this round without reading it, since its key was just made up.
+// Its write is conditional like any other.
+func (c *Committer) Presume(key record.Key) {
+	if c.cache.find(key) == nil {
+		c.draft.add(key).known = true
+	}
+}
+
 // Doubt has a record read again when it is next needed.
 func (c *Committer) Doubt(key record.Key) {
 	if e := c.cache.find(key); e != nil {

@@ -53,15 +53,20 @@ func (c *changes) writtenBy(i int) []*entry {
 func (d *draft) entry(key record.Key) *entry {
 	e := d.cache.find(key)
 	if e == nil {
-		e = &entry{key: key, subject: Subject(key)}
-		d.cache.mu.Lock()
-		d.cache.keep(e)
-		d.cache.mu.Unlock()
-		d.absent = append(d.absent, e)
+		e = d.add(key)
 	}
 	if !e.known {
 		d.want(e)
 	}
+	return e
+}
+
+func (d *draft) add(key record.Key) *entry {
+	e := &entry{key: key, subject: Subject(key)}
+	d.cache.mu.Lock()
+	d.cache.keep(e)
+	d.cache.mu.Unlock()
+	d.absent = append(d.absent, e)
 	return e
 }
 

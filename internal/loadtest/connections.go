@@ -31,10 +31,10 @@ func (c *connections) Do(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	stop := context.AfterFunc(req.Context(), func() { conn.Close() })
+	stop := context.AfterFunc(req.Context(), func() { _ = conn.Close() })
 	resp, err := conn.exchange(req)
 	if !stop() || err != nil || resp.Close {
-		conn.Close()
+		_ = conn.Close()
 		return resp, err
 	}
 	c.mu.Lock()
@@ -81,7 +81,7 @@ func (c *connections) close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, conn := range c.idle {
-		conn.Close()
+		_ = conn.Close()
 	}
 	c.idle = nil
 }
