@@ -32,21 +32,20 @@ func (r *Registry) offerSeats(s *server) {
 	}
 }
 
-// noteOpenings compares two records of a server. Holds keep their order, so one pass pairs them up.
+// noteOpenings compares two records of a server. Holds are sorted, so one pass pairs them up.
 func (r *Registry) noteOpenings(old, now *storev1.Server) {
-	holds := now.GetHolds()
-	for _, before := range old.GetHolds() {
-		var opening Opening
-		if len(holds) > 0 && holds[0].Match == before.Match {
-			opening, holds = openingOf(now, holds[0]), holds[1:]
+	olds, nows := old.GetHolds(), now.GetHolds()
+	for len(olds)+len(nows) > 0 {
+		var id string
+		var was, is Opening
+		if len(nows) == 0 || len(olds) > 0 && olds[0].Match <= nows[0].Match {
+			id, was, olds = olds[0].Match, openingOf(old, olds[0]), olds[1:]
 		}
-		if opening != openingOf(old, before) {
-			r.openings[before.Match] = opening
+		if len(nows) > 0 && (id == "" || id == nows[0].Match) {
+			id, is, nows = nows[0].Match, openingOf(now, nows[0]), nows[1:]
 		}
-	}
-	for _, hold := range holds {
-		if opening := openingOf(now, hold); opening != (Opening{}) {
-			r.openings[hold.Match] = opening
+		if is != was {
+			r.openings[id] = is
 		}
 	}
 }
