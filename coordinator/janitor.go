@@ -19,8 +19,9 @@ const (
 	// clockSlack covers the difference between two coordinators' cluster times.
 	clockSlack = 5 * time.Second
 
-	// forgetStep is the most revisions cut off at once, because writes wait meanwhile.
-	forgetStep = 5000
+	// However little a cut drops, the server then rewrites its index of every key, and writes wait meanwhile.
+	// So the next cut waits cutSpacing times as long as the last took, up to longestUncut.
+	cutSpacing, longestUncut = 200, 40 * time.Second
 	// fullAt is the share of the store's limit at which new tickets are refused, so that old ones can finish.
 	fullAt = 0.8
 )
@@ -28,6 +29,7 @@ const (
 // forgetOldRecords runs on every coordinator. Only the first member cuts.
 func (c *Coordinator) forgetOldRecords(ctx context.Context) {
 	var cut, prunedFor uint64
+	var nextCut time.Time
 	for ctxtime.Sleep(ctx, time.Second) {
 		if _, running := c.clock.read(); !running {
 			continue
@@ -45,25 +47,20 @@ func (c *Coordinator) forgetOldRecords(ctx context.Context) {
 		// A match placed since the last scan may be unknown here, but its tickets are not older than this.
 		unknown := report.scanned - cluster.Retention + retentionMargin.Milliseconds()
 		target := c.members.revisionAt(min(cluster.Now-cluster.Retention, min(report.oldest, unknown)-clockSlack.Milliseconds()))
-		if target <= cut {
-			cut = target
+		if cut = min(cut, target); target == cut || time.Now().Before(nextCut) {
 			continue
 		}
 		target, err := c.store.History.CopiedBelow(ctx, target)
 		if err != nil {
 			continue
 		}
-		if cut == 0 {
-			cut = max(target, 1) - 1
+		began := time.Now()
+		if err := c.store.Records.Forget(ctx, target); err != nil {
+			c.log.Debug("could not drop old records", "error", err)
+		} else {
+			cut = target
 		}
-		for cut < target {
-			next := min(cut+forgetStep, target)
-			if err := c.store.Records.Forget(ctx, next); err != nil {
-				c.log.Debug("could not drop old records", "error", err)
-				break
-			}
-			cut = next
-		}
+		nextCut = time.Now().Add(min(cutSpacing*time.Since(began), longestUncut))
 	}
 }
 
