@@ -48,6 +48,8 @@ type job struct {
 	index int
 	// shows is the ticket or match that the result shows, and that so needs no hint.
 	shows string
+	// patient ops may linger for a batch to share.
+	patient bool
 	// needless, if set, says when the op can get an empty result without being run.
 	needless func() bool
 	// arrival is set for an Enqueue.
@@ -88,6 +90,8 @@ func (j *job) Done(r record.Reader, err error) { j.loop.finish(j, r, err) }
 // inbox is how other goroutines reach the loop. The limits on calls and on held tickets bound it.
 type inbox struct {
 	wake chan struct{}
+	// urgent holds a signal while a job that should not linger is waiting.
+	urgent chan struct{}
 
 	mu     sync.Mutex
 	jobs   [lanes]deque.Deque[*job]
@@ -95,13 +99,16 @@ type inbox struct {
 	events []func()
 }
 
-func newInbox() *inbox { return &inbox{wake: make(chan struct{}, 1)} }
+func newInbox() *inbox { return &inbox{wake: make(chan struct{}, 1), urgent: make(chan struct{}, 1)} }
 
 func (in *inbox) submit(jobs ...*job) {
 	in.mu.Lock()
 	for _, j := range jobs {
 		in.jobs[j.lane].PushBack(j)
 		in.cost += j.cost
+		if j.call != nil && !j.patient || in.cost >= worthwhile {
+			signal(in.urgent)
+		}
 	}
 	in.mu.Unlock()
 	signal(in.wake)
@@ -138,6 +145,10 @@ func (in *inbox) takeEvents() []func() {
 func (in *inbox) takeRound(records int) (round []*store.Txn) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	select {
+	case <-in.urgent:
+	default:
+	}
 	budget, spent := records*costOfWrite, 0
 	for _, share := range []int{budget / int(lanes), budget} {
 		for lane := range lanes {

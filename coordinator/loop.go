@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/mustermm/muster/coordinator/fleet"
 	"github.com/mustermm/muster/coordinator/lifecycle"
 	"github.com/mustermm/muster/coordinator/record"
@@ -25,11 +23,6 @@ const (
 	sweepEvery = 250 * time.Millisecond
 	// outagePause keeps the loop from spinning on a store that fails at once.
 	outagePause = 100 * time.Millisecond
-
-	// Under steady load, a cluster sends a batch that is not full every batchSpacing, and a coordinator
-	// at least every longestSpacing. A burst of up to batchBurst does not wait.
-	batchSpacing, longestSpacing = 2 * time.Millisecond, 20 * time.Millisecond
-	batchBurst                   = 50
 )
 
 // loop is the state that one goroutine owns.
@@ -52,8 +45,7 @@ type loop struct {
 	openings   map[string]*opening // by match
 	claims     map[string]*claim   // by match
 	out        *outbox
-
-	smallBatches *rate.Limiter
+	pace       pace
 
 	chores                            int // under way
 	swept, extended, warned, measured time.Time
@@ -75,7 +67,7 @@ func newLoop(c *Coordinator) *loop {
 	return &loop{
 		Coordinator: c, shards: map[string]*heldShard{}, waiting: map[record.Key]*waiter{},
 		offers: newOfferTimers(), openings: map[string]*opening{}, claims: map[string]*claim{}, out: newOutbox(),
-		smallBatches: rate.NewLimiter(rate.Every(batchSpacing), batchBurst),
+		pace: newPace(),
 	}
 }
 
@@ -110,7 +102,7 @@ func (l *loop) run(ctx context.Context) {
 		} else if !running && !l.inbox.idle() {
 			ctxtime.Sleep(ctx, outagePause) // the jobs that must succeed are back already
 		} else if !l.flying && l.committer.Counters.Commits.Load() > commits {
-			l.spaceOut(ctx)
+			l.pace.wait(ctx, len(l.cluster.Members), l.inbox.urgent)
 		}
 		if pause := l.pause(); pause > 0 {
 			timer.Reset(pause)
@@ -123,13 +115,6 @@ func (l *loop) run(ctx context.Context) {
 	}
 	_ = l.committer.Land(context.WithoutCancel(ctx)) // its callers hear of a failure
 	l.inbox.putBack(l.upcoming)
-}
-
-// spaceOut holds this coordinator to its share of the cluster's small batches. They all go to one stream, and each
-// has a fixed cost there, which every added coordinator would otherwise multiply.
-func (l *loop) spaceOut(ctx context.Context) {
-	l.smallBatches.SetLimit(rate.Every(min(time.Duration(len(l.cluster.Members))*batchSpacing, longestSpacing)))
-	_ = l.smallBatches.Wait(ctx) // it fails only when the loop is stopping
 }
 
 // round commits the jobs that are waiting, together with the matches that are possible after them.

@@ -30,6 +30,7 @@ func (a asker) admit(req *musterv1.AdmitRequest) (*job, error) {
 		}
 		return nil
 	})
+	j.patient = true
 	return j, nil
 }
 
@@ -94,6 +95,6 @@ func (a asker) matchJob(id string, roster bool, run func(*lifecycle.Step) error)
 		}
 		return err
 	})
-	j.shows = id
+	j.shows, j.patient = id, true
 	return j, nil
 }
