@@ -39,7 +39,7 @@ type loadtestCmd struct {
 	NoDirectHop bool    `group:"Rollout" help:"Send everyone through a transit hall."`
 
 	Lobbies     *int   `placeholder:"N" group:"Games" help:"Simulated lobbies (default: 100, or 200 with --rollout)."`
-	Arenas      int    `default:"16" group:"Games" help:"Simulated match servers."`
+	Arenas      *int   `placeholder:"N" group:"Games" help:"Simulated match servers (default: 32, or 16 with --rollout)."`
 	Slots       *int   `placeholder:"N" group:"Games" help:"Matches that each holds at once (default: 250, or 10 with --rollout)."`
 	Via         string `default:"package" enum:"package,http,protobuf" group:"Games" help:"How games call their agents: package, http (JSON) or protobuf (also over HTTP)."`
 	Batch       int    `default:"200" group:"Games" help:"The most tickets or players in one call. 1 uses the single calls."`
@@ -110,7 +110,7 @@ func (c *loadtestCmd) Run(out io.Writer, progress console, log *slog.Logger) (er
 
 func (c *loadtestCmd) options(log *slog.Logger) loadtest.Options {
 	opts := loadtest.Options{
-		Mode: "duel", Lobbies: 100, Arenas: c.Arenas, Slots: 250,
+		Mode: "duel", Lobbies: 100, Arenas: 32, Slots: 250,
 		Tickets: c.Tickets, Duration: c.Duration, Rate: c.Rate, InFlight: c.InFlight, Batch: c.Batch,
 		RatingSpread: c.RatingSpread, Seed: c.Seed, Patience: c.Patience,
 		Faults: game.Faults{
@@ -124,7 +124,8 @@ func (c *loadtestCmd) options(log *slog.Logger) loadtest.Options {
 		NoMetrics: c.NoMetrics, Logger: log,
 	}
 	if c.Rollout {
-		opts.Mode, opts.Lobbies, opts.Slots, opts.Rate = "arena", 200, 10, cmp.Or(c.Rate, float64(c.Players)/playersPerTicket)
+		opts.Mode, opts.Lobbies, opts.Arenas, opts.Slots = "arena", 200, 16, 10
+		opts.Rate = cmp.Or(c.Rate, float64(c.Players)/playersPerTicket)
 	} else if c.Tickets == 0 && c.Duration == 0 && c.Waiting == 0 {
 		opts.Tickets = defaultTickets
 	}
@@ -132,7 +133,7 @@ func (c *loadtestCmd) options(log *slog.Logger) loadtest.Options {
 		opts.Coordinators = 1
 	}
 	opts.Mode, opts.Lobbies, opts.Slots = cmp.Or(c.Mode, opts.Mode), *cmp.Or(c.Lobbies, &opts.Lobbies), *cmp.Or(c.Slots, &opts.Slots)
-	opts.Coordinators = *cmp.Or(c.Coordinators, &opts.Coordinators)
+	opts.Arenas, opts.Coordinators = *cmp.Or(c.Arenas, &opts.Arenas), *cmp.Or(c.Coordinators, &opts.Coordinators)
 	return opts
 }
 
