@@ -29,6 +29,7 @@ type hall struct {
 	tickets     map[string]*keptTicket
 	strangers   map[string]time.Time // since when each has been here without being a passenger
 	newcomers   []string             // strangers who have not been in a roll call
+	called      map[string]bool      // those who have been in one since the hall began to close
 	recovered   bool
 	rollCallAt  time.Time
 	calling     int // roll calls under way
@@ -123,11 +124,17 @@ func (h *hall) kickStrangers() {
 
 // Evacuate sends the passengers on without their grace, to another hall if no public server has room.
 func (h *hall) Evacuate() {
+	h.newcomers = nil
 	for player := range h.Presence.All() {
-		if h.passengers[player] == nil {
+		switch {
+		case h.passengers[player] != nil:
+		case h.called[player]:
 			h.Strand(player)
+		default: // They may be an earlier run's passenger.
+			h.newcomers = append(h.newcomers, player)
 		}
 	}
+	h.callRoll()
 	h.bounce()
 }
 
@@ -227,8 +234,9 @@ func (t *keptTicket) check() {
 		h.SweepBy(t.due)
 		return
 	}
-	held := h.Now.Before(t.trustUntil) ||
-		!slices.ContainsFunc(t.view.Ticket.PlayerIds, func(player string) bool { return h.passengers[player] == nil })
+	// Someone who is here and no passenger may be waiting for a roll call.
+	absent := func(player string) bool { return h.passengers[player] == nil && !h.Presence.Here(player) }
+	held := h.Now.Before(t.trustUntil) || !slices.ContainsFunc(t.view.Ticket.PlayerIds, absent)
 	t.asking, t.due = true, h.Now.Add(keepInterval)
 	resume := &wirev1.Resume{TicketId: t.id, Attempt: t.view.Attempt, Held: held}
 	h.Link.Submit(&link.Op{Policy: link.Owed, Done: func(answer link.Answer) {

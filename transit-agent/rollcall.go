@@ -44,10 +44,25 @@ func (h *hall) callRoll() {
 			inherited = append(inherited, answer.Result.GetPassengers()...)
 			if h.calling--; h.calling == 0 { // A party can span two answers.
 				h.adopt(inherited)
+				h.noteCalled(players)
 				h.SweepBy(h.rollCallAt)
 			}
 		}}, &wirev1.Op{Kind: &wirev1.Op_RollCall{RollCall: &wirev1.RollCall{PlayerIds: some}}})
 	}
+}
+
+// noteCalled lets a closing hall give up on those whom a roll call has not made passengers.
+func (h *hall) noteCalled(players []string) {
+	if !h.Draining() {
+		return
+	}
+	if h.called == nil {
+		h.called = map[string]bool{}
+	}
+	for _, player := range players {
+		h.called[player] = true
+	}
+	h.Unsettle()
 }
 
 // adopt takes on an earlier run's passengers. They wait until any order that it gave them has run out.
@@ -64,7 +79,7 @@ func (h *hall) adopt(inherited []*wirev1.Passenger) {
 	for _, note := range inherited {
 		if h.passengers[note.PlayerId] == nil && h.Presence.Here(note.PlayerId) {
 			p := &passenger{player: note.PlayerId, route: note.RouteId, party: members[party{note.RouteId, note.Party}], build: note.Build}
-			h.receive(p, max(h.grace, h.OrderTimeout()))
+			h.receive(p, max(h.grace, h.OrderLife()))
 			h.Presence.Group(p.party)
 		}
 	}

@@ -348,7 +348,7 @@ func (c *Core) delivered(events []*musterv1.Event) {
 	}
 }
 
-// signal closes a channel that may be closed already.
+// closeOnce closes a channel that may be closed already.
 func closeOnce(ch chan struct{}) {
 	select {
 	case <-ch:

@@ -247,17 +247,34 @@ func TestARestartedHallSendsAgainAPassengerWhoseOrderCameToNothing(t *testing.T)
 		old.close()
 		old.send(first.game, "ana")
 		fresh := f.fresh()
-		lost := first.order("ana")
+		first.order("ana")
 		first.Kill()
 
 		hall := f.hall(transitagent.Options{})
 		hall.join("ana")
-		hall.hears(time.Duration(lost.DeadlineSeconds * float64(time.Second)))
+		hall.hears(29 * time.Second) // The first order may still be loading.
 		hall.send(fresh.game, "ana")
 		fresh.told("ana", queued, moved)
 		if f.dropped(0); hall.agent.Stats().Migrated != 1 {
 			t.Fatalf("%+v", hall.agent.Stats())
 		}
+	})
+}
+
+func TestAHallThatClosesJustAfterARestartSendsItsPassengersOn(t *testing.T) {
+	withFleet(t, func(t *testing.T, f *fleet) {
+		first, old := f.hall(transitagent.Options{}), f.old()
+		old.enqueue("ana")
+		old.close()
+		old.send(first.game, "ana")
+		first.Kill()
+
+		fresh, hall := f.fresh(), f.hall(transitagent.Options{})
+		hall.join("ana")
+		hall.close()
+		hall.send(fresh.game, "ana")
+		fresh.told("ana", queued, moved)
+		f.dropped(0)
 	})
 }
 

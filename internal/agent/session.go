@@ -310,8 +310,8 @@ func (c *Core) check() error {
 	}
 }
 
-// OrderTimeout is how long an order can be carried out, also one of an earlier run with the same options.
-func (c *Core) OrderTimeout() time.Duration { return c.config.OrderTimeout }
+// OrderLife is how long an order that was not answered may still move its player.
+func (c *Core) OrderLife() time.Duration { return max(c.config.OrderTimeout, c.config.TeleportTimeout) }
 
 // Capacity is the room that the server has registered.
 func (c *Core) Capacity() int { return int(c.session.accepted.Capacity) }
