@@ -79,6 +79,9 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Store, error) {
 	}
 	// The other streams follow the first, so that racing coordinators with different options agree.
 	first, err := provision(ctx, js, configSettings(wanted), opts)
+	if errors.Is(err, errSingleServer) && opts.Replicas == 0 { // A leaf node has a cluster name too.
+		first, err = provision(ctx, js, configSettings(opts), opts)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -206,7 +209,7 @@ func provision(ctx context.Context, js jetstream.JetStream, want jetstream.Strea
 		return nil, fmt.Errorf("%w: it cannot set aside %d bytes for %s; raise its max_file_store or lower the store limit",
 			ErrUnusable, want.MaxBytes, want.Name)
 	case code == errReplicasNeedCluster:
-		return nil, fmt.Errorf("%w: %d replicas need a cluster, and this is a single server", ErrUnusable, want.Replicas)
+		return nil, fmt.Errorf("%w: %d replicas %w", ErrUnusable, want.Replicas, errSingleServer)
 	case err != nil:
 		return nil, fmt.Errorf("stream %s: %w", want.Name, err)
 	}
@@ -223,6 +226,8 @@ func provision(ctx context.Context, js jetstream.JetStream, want jetstream.Strea
 }
 
 const errReplicasNeedCluster jetstream.ErrorCode = 10074
+
+var errSingleServer = errors.New("need a cluster, and this is a single server")
 
 // differences lists the settings that the promises rest on, or that the operator asked for, and that the stream lacks.
 func differences(have, want jetstream.StreamConfig, asked Options) (faults []string) {
