@@ -3,7 +3,7 @@
 //
 // One goroutine, the loop, owns the pools and the picture of the fleet. It works in rounds: it takes
 // the jobs that are waiting, adds the matches that they make possible, and commits them as one batch.
-// A ticket's way through the files is calls.go, ops.go, loop.go, waiting.go, matching.go, outbox.go.
+// A ticket's way through the files is calls.go, ops.go, round.go, waiting.go, matching.go, outbox.go.
 package coordinator
 
 import (
