@@ -262,7 +262,7 @@ func TestARestartedHallSendsAgainAPassengerWhoseOrderCameToNothing(t *testing.T)
 }
 
 func TestAHallThatClosesJustAfterARestartSendsItsPassengersOn(t *testing.T) {
-	withFleet(t, func(t *testing.T, f *fleet) {
+	withFleet(t, func(_ *testing.T, f *fleet) {
 		first, old := f.hall(transitagent.Options{}), f.old()
 		old.enqueue("ana")
 		old.close()
