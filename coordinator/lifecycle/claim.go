@@ -110,7 +110,7 @@ func (s *Step) seatTickets(id string, m *storev1.Match, entries []Entry) []*stor
 		t.Fills = m.Fills
 		party := seatParty(entry, t.Request)
 		m.Numbered++
-		party.Number, party.Waited, party.Trace = m.Numbered, s.Now-t.Since, t.Trace
+		party.Number, party.Waited, party.Trace = m.Numbered, t.LeftAt-t.Since, t.Trace
 		m.Parties = append(m.Parties, party)
 	}
 	return m.Parties[before:]
@@ -122,7 +122,7 @@ func (s *Step) take(key record.Key, id string) *storev1.Ticket {
 	if t.Phase == queued {
 		t.Unspent = t.Deadline - s.Now
 	}
-	t.Phase, t.Match, t.LeftAt, t.Fills = matched, id, s.Now, 0
+	t.Phase, t.Match, t.LeftAt, t.Fills = matched, id, waitedUntil(t, s.Now), 0
 	return t
 }
 
@@ -170,7 +170,7 @@ func (s *Step) place(id string, m *storev1.Match, serverID string) {
 	hold.Due = s.openSeats(id, m, m.Parties, hold)
 	if !isMove(m) {
 		claimedAt := s.ticket(ticketKey(m.Parties[0])).GetLeftAt()
-		s.logRoster(musterv1.HistoryKind_HISTORY_KIND_MATCH_MADE, id, m, m.Parties, hold).WaitSeconds = float64(s.Now-claimedAt) / 1000
+		s.logRoster(musterv1.HistoryKind_HISTORY_KIND_MATCH_MADE, id, m, m.Parties, hold).WaitSeconds = float64(max(0, s.Now-claimedAt)) / 1000
 	}
 }
 

@@ -168,6 +168,10 @@ func (s *Step) Show(key record.Key) error {
 	return nil
 }
 
+// waitedUntil is now, unless a coordinator whose clock was ahead has written the ticket. One that joins can move
+// cluster time on before the others hear of it, and a wait must not fall.
+func waitedUntil(t *storev1.Ticket, now int64) int64 { return max(now, t.LeftAt, t.Written) }
+
 // ending is a final phase and its cause.
 type ending struct {
 	phase  storev1.TicketPhase
@@ -205,7 +209,7 @@ func (s *Step) end(key record.Key, how *ending) {
 	}
 	// Only a match stops the wait.
 	if t.Phase != matched || s.match(t.Match).GetMode() == "" {
-		t.LeftAt = s.Now
+		t.LeftAt = waitedUntil(t, s.Now)
 	}
 	if t.Phase == queued || t.Phase == matched {
 		s.emit(Retire, key, t.Attempt)
@@ -263,7 +267,7 @@ func (s *Step) awaitOwner(key record.Key, t *storev1.Ticket) {
 
 // writePlayers points the players of a live ticket at it. Writing them again keeps them in the store.
 func (s *Step) writePlayers(key record.Key, t *storev1.Ticket) {
-	t.Written = s.Now
+	t.Written = waitedUntil(t, s.Now)
 	for _, player := range t.Request.Players {
 		pointer := s.Tx.Edit(record.PlayerKey(player.Id)).(*storev1.Player)
 		pointer.Lobby, pointer.Ticket = key.Lobby, key.ID

@@ -29,7 +29,7 @@ func TicketView(r record.Reader, key record.Key, now int64) *wirev1.TicketView {
 	}
 	until := t.LeftAt
 	if t.Phase == queued || t.Phase == returned {
-		until = now
+		until = waitedUntil(t, now)
 	}
 	ticket := &musterv1.Ticket{
 		Id: key.ID, State: stateOfPhase[t.Phase], Mode: t.Request.GetMode(), MatchId: t.Match,
@@ -56,7 +56,7 @@ func TicketView(r record.Reader, key record.Key, now int64) *wirev1.TicketView {
 		return nil
 	case isMove(m):
 		ticket.State, ticket.MatchId, view.Moving = musterv1.TicketState_TICKET_STATE_QUEUED, "", true
-		ticket.WaitSeconds = float64(now-t.Since) / 1000
+		ticket.WaitSeconds = float64(waitedUntil(t, now)-t.Since) / 1000
 		ticket.Waiting = &musterv1.Waiting{Cause: musterv1.WaitingFor_WAITING_FOR_MIGRATION, Detail: "the players are moving to another server"}
 	case m.Phase == claimed:
 		ticket.State, ticket.ReadyCheck = musterv1.TicketState_TICKET_STATE_CLAIMED, readyCheck(m, party, now)
