@@ -116,5 +116,10 @@ func (m *match) closed(answer link.Answer, reply *agent.Reply[none]) {
 	if wire.FaultOf(answer.Err) == wirev1.Fault_FAULT_NOT_FOUND && m.roster != nil {
 		m.vanish(ended)
 	}
+	// An end may write only the server, and so be shown beside a copy of the match that is older than the one here.
+	if view := answer.Result.GetMatch(); view != nil && view.Version < m.view.GetVersion() && (!view.SlotHeld || !m.over()) {
+		view.Version = m.view.Version + 1
+		m.apply(view)
+	}
 	reply.Set(none{}, answer.Err)
 }

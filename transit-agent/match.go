@@ -255,7 +255,7 @@ func (m *match) look(freshness wirev1.Freshness, then func()) {
 			m.look(agent.Fresh, nil)
 		case m.roster == nil && freshness == agent.Fresh && known && answer.Result.GetMatch().GetRoster() == nil:
 			m.forget() // Asking again would get no further. If it holds a slot, the server's view brings it back.
-		case missing && m.view.State != running: // Only its game ends a running match.
+		case missing && !m.played(): // Only its game ends a running match.
 			m.vanish(aborted)
 		}
 		if then != nil {
@@ -263,6 +263,9 @@ func (m *match) look(freshness wirev1.Freshness, then func()) {
 		}
 	})
 }
+
+// played reports whether the game may be running the match. One that only an old copy shows as running has had nobody seated here.
+func (m *match) played() bool { return m.view.State == running && (m.inherited || len(m.seated) > 0) }
 
 // vanish closes a match whose record has gone, which takes a long absence or a loss of data.
 func (m *match) vanish(state musterv1.MatchState) {

@@ -187,7 +187,9 @@ func (a *Audit) Finish() Findings {
 	}
 	for _, m := range a.matches {
 		a.convict(m)
-		if m.open {
+		if m.listed {
+			a.breach(SlotLeaked, "the agent of %s still lists match %s", m.address, m.id)
+		} else if m.open {
 			a.breach(SlotLeaked, "match %s still holds a slot on %s", m.id, m.address)
 		}
 	}

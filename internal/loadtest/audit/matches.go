@@ -13,6 +13,7 @@ type match struct {
 	open, releasing bool
 	over, aborted   bool
 	reached         bool // someone was admitted
+	listed          bool // by its agent, after the run
 	// suspects were admitted here and then elsewhere, which is right only if this match was aborted.
 	suspects []string
 	crew     *crew // nil without backfill
@@ -113,7 +114,8 @@ func (a *Audit) Released(matchID string) { a.withMatch(matchID, a.free) }
 func (a *Audit) LeftOver(address, matchID string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.match(matchID, address).open = true
+	m := a.match(matchID, address)
+	m.open, m.listed = true, true
 }
 
 func (a *Audit) withMatch(id string, change func(*match, *arena)) {
