@@ -84,6 +84,7 @@ func (l *Lobby) contest(number uint64, p *party) {
 	rival := w.otherLobby(l)
 	req := p.req.CloneVT()
 	req.TicketId, req.Players = req.TicketId+"-again", req.Players[len(req.Players)-1:]
+	rival.leavers.flush() // Late news of a leave there would cancel the second ticket before it could be refused.
 	_, err := Call(w.ctx, rival.api.Enqueue, req)
 	switch {
 	case err == nil:
