@@ -25,8 +25,7 @@ const (
 	// largeBatch is used where a single server allows it. Each batch costs such a server several fsyncs.
 	largeBatch = 4000
 
-	batchIDHeader, batchPositionHeader = "Nats-Batch-Id", "Nats-Batch-Sequence"
-	fenceSubject                       = recordPrefix + "fence"
+	fenceSubject = recordPrefix + "fence"
 
 	errBatchIncomplete jetstream.ErrorCode = 10176
 	errBatchTooLarge   jetstream.ErrorCode = 10199
@@ -82,50 +81,10 @@ func (b *Bucket) MaxBatch() int {
 
 func (b *Bucket) close() { _ = b.replies.Unsubscribe() } // it fails only on a closed connection
 
-// Write is one record of a batch. Base is the revision that it replaces, or zero if it must be new.
-type Write struct {
-	Subject string
-	Data    []byte
-	Base    uint64
-}
-
 // Subject is where a record is stored.
 func Subject(key record.Key) string {
 	var buf [128]byte
 	return string(key.Append(append(buf[:0], recordPrefix...)))
-}
-
-// Write stores all the records or none, and returns the revision of the first; the rest follow in order.
-// After any error but ErrConflict they may have been stored.
-func (b *Bucket) Write(ctx context.Context, writes []Write) (uint64, error) {
-	base, position := []string{""}, []string{""}
-	msg := &nats.Msg{Header: nats.Header{jetstream.ExpectedLastSubjSeqHeader: base}}
-	// One record needs no batch, which spares an embedded server several fsyncs.
-	if len(writes) > 1 {
-		msg.Header[batchIDHeader] = []string{b.uniqueID()}
-		msg.Header[batchPositionHeader] = position
-	}
-	for i, write := range writes {
-		msg.Subject, msg.Data = write.Subject, write.Data
-		base[0], position[0] = strconv.FormatUint(write.Base, 10), strconv.Itoa(i+1)
-		if i == len(writes)-1 {
-			break
-		}
-		if err := b.nc.PublishMsg(msg); err != nil {
-			return 0, err
-		}
-	}
-	if len(writes) > 1 {
-		msg.Header["Nats-Batch-Commit"] = []string{"1"}
-	}
-	last, err := b.publish(ctx, msg)
-	if errorCode(err) == errBatchTooLarge {
-		b.large.Store(false) // the server has come back with a lower limit
-	}
-	if err != nil {
-		return 0, err
-	}
-	return last + 1 - uint64(len(writes)), nil
 }
 
 func (b *Bucket) uniqueID() string { return b.batchPrefix + strconv.FormatUint(b.batches.Add(1), 36) }

@@ -133,14 +133,22 @@ func (c *Committer) Send(ctx context.Context, group []*Txn, sequel Sequel) (rest
 			err = fit(0)
 		}
 	}
-	if err == nil && sequel != nil && rest == nil && apart == nil {
-		c.readAhead(ctx, sequel.Upcoming())
+	var next *flight
+	if err == nil {
+		next = c.stage(ctx)
 	}
 	if err == nil && c.flight != nil && c.flight.wait() != nil {
 		// The draft rests on a batch that failed.
+		next.abandon()
 		if err = c.Land(ctx); err == nil {
 			err = fit(0)
 		}
+		if err == nil {
+			next = c.stage(ctx)
+		}
+	}
+	if err == nil && sequel != nil && rest == nil && apart == nil {
+		c.readAhead(ctx, sequel.Upcoming())
 	}
 	if err != nil {
 		c.draft.discard()
@@ -152,7 +160,7 @@ func (c *Committer) Send(ctx context.Context, group []*Txn, sequel Sequel) (rest
 	if landed != nil {
 		c.promote(landed)
 	}
-	c.flight = c.launch(ctx, group)
+	c.flight = c.launch(next, group)
 	if landed != nil {
 		c.complete(landed.group)
 	}
@@ -168,7 +176,7 @@ func (c *Committer) Send(ctx context.Context, group []*Txn, sequel Sequel) (rest
 	return rest, c.retry(ctx, apart, 1)
 }
 
-// readAhead reads the new records of the next group before this one's batch is sent. The server answers
+// readAhead reads the new records of the next group before this one's batch is committed. The server answers
 // no read while it stores a batch, so one made afterwards would keep the two from working at once.
 func (c *Committer) readAhead(ctx context.Context, upcoming []*Txn) {
 	d := &c.draft
@@ -266,6 +274,10 @@ func (c *Committer) load(ctx context.Context) (news bool, err error) {
 	// The records that the batch in flight has used must stay as they are until its callers are answered.
 	if c.flight != nil && slices.ContainsFunc(d.wanted, func(e *entry) bool { return e.base() != nil }) {
 		return false, errMustLand
+	}
+	// A single server serves no read while it stores a batch, and all else on the connection would wait behind this one.
+	if c.flight != nil && !c.bucket.replicated {
+		_ = c.flight.wait() // Send or Land sees to a failure
 	}
 	floor := c.floor
 	if d.fence {

@@ -195,6 +195,22 @@ func TestCommitter(t *testing.T) {
 				t.Errorf("got %v and %v", a, b)
 			}
 		},
+		"batches that are given up half sent leave room for others": func(t *testing.T, nats *natstest.NATS) {
+			one, two, shared := committer(t, nats), committer(t, nats), key(t, "shared")
+			const rounds = 60 // more than a stream keeps open
+			for i := range rounds {
+				own := key(t, fmt.Sprint(i))
+				commit(t, one, add(shared, own))
+				commit(t, two, add(shared))
+				_, err := one.Send(t.Context(), []*store.Txn{{Work: &work{run: add(shared)}}}, nil)
+				if err := errors.Join(err, commit(t, one, add(own, shared))[0]); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if got := read(t, two, shared).GetVersion(); got != 4*rounds {
+				t.Errorf("the version is %d", got)
+			}
+		},
 		"a record that was read ahead and has changed since is not overwritten": func(t *testing.T, nats *natstest.NATS) {
 			one, two := committer(t, nats), committer(t, nats)
 			made, taken, free := key(t, "made"), key(t, "taken"), key(t, "free")

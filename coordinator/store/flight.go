@@ -11,13 +11,18 @@ import (
 	"github.com/mustermm/muster/coordinator/record"
 )
 
-// flight is a group whose batch has been sent.
+// flight is a group whose batch is being sent.
 type flight struct {
 	changes
 	group []*Txn
 
+	// The records of dirty from early on wait for the batch before, which decides their bases.
+	early     int
+	lateBases []uint64
+	cleared   chan bool // says whether to commit the batch
+
 	done chan struct{}
-	// Set before done is closed.
+	// Set before done is closed. First is the revision of dirty[0].
 	first, count uint64
 	err          error
 }
@@ -27,28 +32,66 @@ func (f *flight) wait() error {
 	return f.err
 }
 
-// launch sends the draft. Encoding happens on the way, since the values no longer change.
-func (c *Committer) launch(ctx context.Context, group []*Txn) *flight {
-	f := &flight{changes: c.draft.take(), group: group, done: make(chan struct{})}
-	if f.size() == 0 {
+// stage begins to send the draft, which must not change from here on. What does not rest on the batch in flight
+// goes at once, so that the server has its next work at hand. Launch or abandon must follow.
+func (c *Committer) stage(ctx context.Context) *flight {
+	d := &c.draft
+	f := &flight{cleared: make(chan bool, 1), done: make(chan struct{})}
+	if d.size() == 0 {
 		close(f.done)
 		return f
 	}
-	writes, values := make([]Write, len(f.dirty), f.size()), make([]record.Value, len(f.dirty))
-	for i, e := range f.dirty {
-		writes[i], values[i] = Write{Subject: e.subject, Base: e.revision}, e.sent
+	for i, e := range d.dirty {
+		// Replicas gain nothing by it, and a stream has room for only 50 open batches.
+		if e.sent == nil && !c.bucket.replicated {
+			d.dirty[i], d.dirty[f.early] = d.dirty[f.early], e
+			f.early++
+		}
+	}
+	writes, values, events := make([]Write, len(d.dirty)), make([]record.Value, len(d.dirty)), d.events
+	for i, e := range d.dirty {
+		writes[i], values[i] = Write{Subject: e.subject, Base: e.revision}, e.draft
 	}
 	go func() {
 		defer close(f.done)
 		if f.err = encode(writes, values); f.err == nil {
-			writes, f.err = c.bucket.appendOutbox(writes, f.events)
+			writes, f.err = c.bucket.appendOutbox(writes, events)
 		}
-		if f.count = uint64(len(writes)); f.err == nil {
-			f.first, f.err = c.bucket.Write(ctx, writes)
+		if f.err == nil {
+			f.err = f.send(ctx, c.bucket, writes)
 		}
 	}()
 	return f
 }
+
+func (f *flight) send(ctx context.Context, bucket *Bucket, writes []Write) (err error) {
+	batch, early := bucket.newBatch(len(writes)), min(f.early, len(writes)-1)
+	if err = batch.add(writes[:early]); err != nil {
+		return err
+	}
+	if !<-f.cleared {
+		batch.abandon()
+		return nil
+	}
+	for i, base := range f.lateBases {
+		writes[f.early+i].Base = base
+	}
+	f.count = uint64(len(writes))
+	f.first, err = batch.commit(ctx, writes[early:])
+	return err
+}
+
+// launch has a staged batch committed. No other may be in flight.
+func (c *Committer) launch(f *flight, group []*Txn) *flight {
+	f.changes, f.group = c.draft.take(), group
+	for _, e := range f.dirty[f.early:] {
+		f.lateBases = append(f.lateBases, e.revision)
+	}
+	f.cleared <- true
+	return f
+}
+
+func (f *flight) abandon() { f.cleared <- false }
 
 func encode(writes []Write, values []record.Value) error {
 	sizes, total := make([]int, len(values)), 0
@@ -145,7 +188,7 @@ func (c *Committer) retry(ctx context.Context, group []*Txn, try int) error {
 			c.draft.discard()
 			return c.fail(group, err)
 		}
-		if err := c.settle(ctx, c.launch(ctx, group[:n]), try); err != nil {
+		if err := c.settle(ctx, c.launch(c.stage(ctx), group[:n]), try); err != nil {
 			return c.fail(group[n:], err)
 		}
 		group = group[n:]
