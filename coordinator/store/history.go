@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -25,6 +26,8 @@ const (
 	outboxPrefix  = recordPrefix + "h."
 	// maxOutboxBytes is where a commit's events are split. One event alone may be larger.
 	maxOutboxBytes = 256 << 10
+	// maxPageBytes ends a Page with the message that passes it, and maxFetchBytes is about as much, compressed.
+	maxPageBytes, maxFetchBytes = 1 << 20, 384 << 10
 
 	// DefaultHistoryAge is how long events are kept, unless the stream reaches its size first.
 	DefaultHistoryAge = 7 * 24 * time.Hour
@@ -68,7 +71,7 @@ func (b *Bucket) appendOutbox(writes []Write, events []*musterv1.HistoryEvent) (
 		if err != nil {
 			return nil, err
 		}
-		writes, events = append(writes, Write{Subject: outboxPrefix + b.uniqueID(), Data: data}), events[n:]
+		writes, events = append(writes, Write{Subject: outboxPrefix + b.uniqueID(), Data: s2.Encode(nil, data)}), events[n:]
 	}
 	return writes, nil
 }
@@ -133,6 +136,8 @@ type Page struct {
 	Last Position
 	// More says that the stream goes on, and Gap that events before this page may have been dropped.
 	More, Gap bool
+
+	bytes int
 }
 
 // batchGet is JetStream's direct request for a run of messages, which ends with the one that reaches a limit.
@@ -152,7 +157,7 @@ func (h *History) Read(ctx context.Context, after Position, since time.Time) (Pa
 		return Page{}, err
 	}
 	state, page := stream.CachedInfo().State, Page{Last: after}
-	get := batchGet{Seq: max(state.FirstSeq, 1), Batch: 1000, MaxBytes: 1 << 20}
+	get := batchGet{Seq: max(state.FirstSeq, 1), Batch: 1000, MaxBytes: maxFetchBytes}
 	switch {
 	case after.Message > state.LastSeq:
 		return Page{}, ErrBeyondHistory
@@ -183,11 +188,16 @@ func (p Position) next() uint64 {
 	return p.Message
 }
 
-func (p *Page) add(sequence uint64, stored time.Time, data []byte) error {
+func (p *Page) add(sequence uint64, stored time.Time, compressed []byte) error {
+	if p.bytes >= maxPageBytes {
+		return nil
+	}
+	data, err := s2.Decode(nil, compressed)
 	var batch storev1.Events
-	if err := batch.UnmarshalVT(data); err != nil {
+	if err = cmp.Or(err, batch.UnmarshalVT(data)); err != nil {
 		return err
 	}
+	p.bytes += len(data)
 	stamp := timestamppb.New(stored)
 	for i, event := range batch.Events {
 		if sequence != p.Last.Message || i > p.Last.Index {

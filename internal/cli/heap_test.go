@@ -1,11 +1,14 @@
 package cli
 
-import "testing"
+import (
+	"testing"
+	"time"
+)
 
-func TestASmallHeapGetsRoomAndALargeOneGosDefault(t *testing.T) {
-	for basis, want := range map[uint64]int{0: 800, 32 << 20: 800, 128 << 20: 200, 256 << 20: 100, 8 << 30: 100} {
-		if got := collectorPercent(basis); got != want {
-			t.Errorf("%d MiB: got %d%%, want %d%%", basis>>20, got, want)
+func TestASmallOrBusyHeapGetsRoomAndAnyOtherGosDefault(t *testing.T) {
+	for basis, want := range map[uint64][2]int{0: {800, 800}, 64 << 20: {400, 400}, 256 << 20: {100, 200}, 8 << 30: {100, 200}} {
+		if got := [2]int{collectorPercent(basis, time.Minute), collectorPercent(basis, time.Second)}; got != want {
+			t.Errorf("%d MiB, quiet and busy: got %d, want %d", basis>>20, got, want)
 		}
 	}
 }

@@ -673,6 +673,7 @@ func (x *InTransit) GetPassenger() *v11.Passenger {
 }
 
 // Key: h.<unique>. What one commit adds to the history, which a stream of its own copies from here.
+// It is stored as one S2 block.
 type Events struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Events        []*v1.HistoryEvent     `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
