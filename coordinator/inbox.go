@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -141,7 +142,8 @@ func (in *inbox) takeEvents() []func() {
 	return events
 }
 
-// takeRound returns about as many jobs as fill a batch of that many records.
+// takeRound returns at most about as many jobs as fill a batch of that many records. It leaves half of a large
+// backlog, so that the loop has a round to prepare while the server stores this one.
 func (in *inbox) takeRound(records int) (round []*store.Txn) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -149,7 +151,7 @@ func (in *inbox) takeRound(records int) (round []*store.Txn) {
 	case <-in.urgent:
 	default:
 	}
-	budget, spent := records*costOfWrite, 0
+	budget, spent := min(records*costOfWrite, max(4*worthwhile, in.cost/2)), 0
 	for _, share := range []int{budget / int(lanes), budget} {
 		for lane := range lanes {
 			queue := &in.jobs[lane]
@@ -161,6 +163,16 @@ func (in *inbox) takeRound(records int) (round []*store.Txn) {
 	}
 	in.cost -= spent
 	return round
+}
+
+func (in *inbox) takeAll() (jobs []*job) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for lane := range lanes {
+		jobs = slices.AppendSeq(jobs, in.jobs[lane].IterPopFront())
+	}
+	in.cost = 0
+	return jobs
 }
 
 // backlogged reports whether enough jobs are waiting to make a batch worth its fixed cost.

@@ -3,7 +3,6 @@ package coordinator
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 	"time"
 
@@ -130,8 +129,8 @@ func (l *loop) finish(j *job, r record.Reader, err error) {
 
 // turnAway answers the calls that are still waiting, so that their agents try another coordinator at once.
 func (l *loop) turnAway() {
-	for _, txn := range l.inbox.takeRound(math.MaxInt32 / costOfWrite) {
-		if j := txn.Work.(*job); j.call != nil {
+	for _, j := range l.inbox.takeAll() {
+		if j.call != nil {
 			l.dismiss(j, errStopping)
 		}
 	}
