@@ -68,6 +68,8 @@ func (m *meter) sample(ctx context.Context) Sample {
 	s := Sample{Seconds: time.Since(m.start).Seconds(), Arrived: tally.Arrived, Live: tally.Live(), HeapBytes: liveHeap()}
 	s.TicketsPerSecond = s.rateSince(m.last)
 
+	// A server that is busy dropping old records gives no sizes.
+	s.StoreBytes, s.RecordBytes, s.HistoryBytes = m.last.StoreBytes, m.last.RecordBytes, m.last.HistoryBytes
 	ctx, cancel := context.WithTimeout(ctx, sampleInterval)
 	defer cancel()
 	if account, err := m.js.AccountInfo(ctx); err == nil {
