@@ -28,7 +28,7 @@ type loadtestCmd struct {
 	Tickets      int           `help:"How many tickets to play (default: 100000, or no limit with --duration)."`
 	Duration     time.Duration `help:"Stop making tickets after this long."`
 	Rate         float64       `help:"Tickets a second, evenly spaced (default: as fast as they finish; with --rollout, one for every 200 players)."`
-	InFlight     int           `default:"4000" help:"How many tickets are live at once; with --rate, how many may await Enqueue's answer."`
+	InFlight     int           `default:"8000" help:"How many tickets are live at once; with --rate, how many may await Enqueue's answer."`
 	RatingSpread float64       `help:"The width of the range that ratings are drawn from."`
 	Waiting      int           `placeholder:"N" help:"First queue N tickets that cannot match, and report the memory that each takes."`
 	Seed         uint64        `default:"1" help:"Seeds parties, ratings and faults."`
@@ -39,7 +39,7 @@ type loadtestCmd struct {
 	NoDirectHop bool    `group:"Rollout" help:"Send everyone through a transit hall."`
 
 	Lobbies     *int   `placeholder:"N" group:"Games" help:"Simulated lobbies (default: 100, or 200 with --rollout)."`
-	Arenas      *int   `placeholder:"N" group:"Games" help:"Simulated match servers (default: 32, or 16 with --rollout)."`
+	Arenas      *int   `placeholder:"N" group:"Games" help:"Simulated match servers (default: 64, or 16 with --rollout)."`
 	Slots       *int   `placeholder:"N" group:"Games" help:"Matches that each holds at once (default: 250, or 10 with --rollout)."`
 	Via         string `default:"package" enum:"package,http,protobuf" group:"Games" help:"How games call their agents: package, http (JSON) or protobuf (also over HTTP)."`
 	Batch       int    `default:"200" group:"Games" help:"The most tickets or players in one call. 1 uses the single calls."`
@@ -110,7 +110,7 @@ func (c *loadtestCmd) Run(out io.Writer, progress console, log *slog.Logger) (er
 
 func (c *loadtestCmd) options(log *slog.Logger) loadtest.Options {
 	opts := loadtest.Options{
-		Mode: "duel", Lobbies: 100, Arenas: 32, Slots: 250,
+		Mode: "duel", Lobbies: 100, Arenas: 64, Slots: 250,
 		Tickets: c.Tickets, Duration: c.Duration, Rate: c.Rate, InFlight: c.InFlight, Batch: c.Batch,
 		RatingSpread: c.RatingSpread, Seed: c.Seed, Patience: c.Patience,
 		Faults: game.Faults{

@@ -128,30 +128,30 @@ func (d *driver) hasRoom(n int) bool {
 }
 
 // drain waits for every ticket and match to end, and cancels the tickets that are left waiting.
-// It returns when the last match freed its slot.
-func (d *driver) drain(ctx context.Context) (lastMatch time.Time) {
+// It calls played at the start, and whenever a ticket has arrived or a match has freed its slot.
+func (d *driver) drain(ctx context.Context, played func()) {
 	tick := time.NewTicker(recheck)
 	defer tick.Stop()
 	var before audit.Tally
-	lastMatch = time.Now()
-	quietSince := lastMatch
+	played()
+	quietSince := time.Now()
 	for {
 		tally, now := d.world.Audit.Tally(), time.Now()
 		if tally.MatchesOver != before.MatchesOver || tally.Arrived != before.Arrived {
-			lastMatch = now
+			played()
 		}
 		if tally != before {
 			before, quietSince, d.lastProgress = tally, now, now
 		}
 		if d.world.Audit.Settled() && d.world.Idle() && d.crowd.Settled() {
-			return lastMatch
+			return
 		}
 		if now.Sub(quietSince) > quietPeriod {
 			quietSince = now
 			d.crowd.CancelWaiting()
 		}
 		if !d.await(ctx, tick.C) {
-			return lastMatch
+			return
 		}
 	}
 }

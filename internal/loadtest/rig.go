@@ -245,21 +245,29 @@ func (r *rig) newTransit(spec *game.VenueSpec) (service, error) {
 
 // busiest is the most records that one coordinator has written, as a multiple of the mean.
 func (r *rig) busiest() float64 {
-	var most uint64
+	var most, all uint64
 	for _, c := range r.coordinators {
-		most = max(most, c.Stats().Writes)
+		writes := c.Stats().Writes
+		most, all = max(most, writes), all+writes
 	}
-	return float64(most) * float64(len(r.coordinators)) / float64(r.stats().Writes)
+	return float64(most) * float64(len(r.coordinators)) / float64(all)
 }
 
 // stats adds up the counters of this process's coordinators. They go in the report, never in the audit.
-func (r *rig) stats() (sum coordinator.Stats) {
+// reading is what the process and its coordinators have spent so far.
+type reading struct {
+	at                         time.Time
+	cpu                        time.Duration
+	writes, commits, conflicts uint64
+}
+
+func (r *rig) read() reading {
+	sum := reading{at: time.Now(), cpu: cpuTime()}
 	for _, c := range r.coordinators {
 		s := c.Stats()
-		sum.Commits += s.Commits
-		sum.Writes += s.Writes
-		sum.Conflicts += s.Conflicts
-		sum.QueueWrites += s.QueueWrites
+		sum.writes += s.Writes + s.QueueWrites
+		sum.commits += s.Commits
+		sum.conflicts += s.Conflicts
 	}
 	return sum
 }

@@ -128,12 +128,12 @@ func measure(offering context.Context, r *rig, d *driver, report *Report) error 
 	stop := make(chan struct{})
 	var watching sync.WaitGroup
 	watching.Go(func() { m.watch(life, stop) })
-	cpu, stats := cpuTime(), r.stats()
+	first := r.read()
 
+	var last reading
 	d.offer(offering)
-	end := d.drain(life)
+	d.drain(life, func() { last = r.read() })
 
-	cpu = cpuTime() - cpu
 	if r.opts.CPUProfile != nil {
 		pprof.StopCPUProfile()
 	}
@@ -141,14 +141,14 @@ func measure(offering context.Context, r *rig, d *driver, report *Report) error 
 	close(stop)
 	watching.Wait()
 
-	report.Tally, report.Seconds = d.world.Audit.Tally(), end.Sub(m.start).Seconds()
+	report.Tally, report.Seconds = d.world.Audit.Tally(), last.at.Sub(m.start).Seconds()
 	report.PeakHeapBytes, report.PeakStoreBytes, report.Samples = m.peakHeap, m.peakStore, m.series()
 	report.PeakRecordBytes, report.PeakHistoryBytes = m.peakRecords, m.peakHistory
 	if arrived := float64(report.Arrived); arrived > 0 {
-		report.TicketsPerSecond, report.CPUMicrosPerTicket = arrived/report.Seconds, micros(cpu)/arrived
-		if now := r.stats(); r.cluster != nil {
-			report.WritesPerTicket = float64(now.Writes-stats.Writes+now.QueueWrites-stats.QueueWrites) / arrived
-			report.Commits, report.Conflicts = now.Commits-stats.Commits, now.Conflicts-stats.Conflicts
+		report.TicketsPerSecond, report.CPUMicrosPerTicket = arrived/report.Seconds, micros(last.cpu-first.cpu)/arrived
+		if r.cluster != nil {
+			report.WritesPerTicket = float64(last.writes-first.writes) / arrived
+			report.Commits, report.Conflicts = last.commits-first.commits, last.conflicts-first.conflicts
 			if len(r.coordinators) > 1 {
 				report.BusiestCoordinator = r.busiest()
 			}
