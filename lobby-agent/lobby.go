@@ -29,32 +29,6 @@ func (l *lobby) tell(ticket *musterv1.Ticket) {
 	l.Emit(&musterv1.Event{Kind: &musterv1.Event_Ticket{Ticket: ticket}})
 }
 
-func (l *lobby) Hint(hint *wirev1.Hint) {
-	for _, view := range hint.Tickets {
-		id := view.GetTicket().GetId()
-		if t := l.tickets[id]; t != nil && t.expected() {
-			t.watch.Coordinator = hint.Coordinator
-			t.apply(view)
-			t.reconcile()
-		} else {
-			hint.TicketIds = append(hint.TicketIds, id)
-		}
-	}
-	for _, id := range hint.TicketIds {
-		if t := l.ticket(id); t.watch.Hinted(hint.Coordinator) {
-			t.look(agent.Hinted, nil)
-		}
-	}
-}
-
-func (l *lobby) Sweep() {
-	for _, t := range l.tickets {
-		if (t.view != nil || !t.doubtUntil.IsZero()) && t.watch.Due(l.Core) {
-			t.look(agent.Routine, nil)
-		}
-	}
-}
-
 func (l *lobby) Rejoined() {
 	for _, t := range l.tickets {
 		t.watch.Suspect(l.Core)

@@ -2,9 +2,11 @@ package lobbyagent
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"time"
 
+	"github.com/mustermm/muster/internal/agent"
 	"github.com/mustermm/muster/internal/agent/link"
 	"github.com/mustermm/muster/internal/wire"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
@@ -29,6 +31,16 @@ func (t *ticket) readyEvent() *musterv1.Event {
 		TicketId: t.id, MatchId: t.view.Ticket.MatchId, Accepted: check.Accepted, Players: check.Players,
 		RemainingSeconds: t.lobby.SecondsUntil(deadline), Unanswered: check.Unanswered,
 	}}}
+}
+
+// AnswerReadyCheck accepts or declines the match of a ready_check event.
+func (a *Agent) AnswerReadyCheck(ctx context.Context, req *musterv1.AnswerReadyCheckRequest) (*musterv1.AnswerReadyCheckResponse, error) {
+	answer := agent.Method[*musterv1.AnswerReadyCheckRequest, *musterv1.Ticket]{Check: checkAnswer, Start: a.lobby.answer}
+	ticket, err := answer.One(ctx, a.core, req)
+	if err != nil {
+		return nil, err
+	}
+	return &musterv1.AnswerReadyCheckResponse{Ticket: ticket}, nil
 }
 
 func checkAnswer(req *musterv1.AnswerReadyCheckRequest) error {

@@ -2,6 +2,7 @@ package lobbyagent
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/mustermm/muster/internal/agent"
 	"github.com/mustermm/muster/internal/agent/link"
@@ -14,6 +15,11 @@ import (
 
 // maxProofBytes is well above the length of a signed token.
 const maxProofBytes = 8 << 10
+
+// Rejoin sends a player back to their running match. The teleport order comes from Poll.
+func (a *Agent) Rejoin(ctx context.Context, req *musterv1.RejoinRequest) (*musterv1.RejoinResponse, error) {
+	return agent.Method[*musterv1.RejoinRequest, *musterv1.RejoinResponse]{Check: checkRejoin, Start: a.lobby.rejoin}.One(ctx, a.core, req)
+}
 
 func checkRejoin(req *musterv1.RejoinRequest) error {
 	err := cmp.Or(wire.CheckID("playerId", req.GetPlayerId()), wire.CheckText("proof", req.GetProof(), maxProofBytes))

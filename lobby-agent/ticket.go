@@ -10,7 +10,6 @@ import (
 	"github.com/mustermm/muster/internal/agent/link"
 	"github.com/mustermm/muster/internal/agent/presence"
 	"github.com/mustermm/muster/internal/agent/teleport"
-	"github.com/mustermm/muster/internal/wire"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
@@ -97,7 +96,7 @@ func (t *ticket) apply(view *wirev1.TicketView) {
 		t.firstAt = t.viewAt
 		t.inherited = t.players == nil && t.state() == assigned
 		if !slices.Equal(t.players, view.Ticket.PlayerIds) {
-			t.hold(view.Ticket.PlayerIds, here)
+			t.setPlayers(view.Ticket.PlayerIds, here)
 		}
 	}
 	t.prompt(before)
@@ -118,8 +117,8 @@ func (t *ticket) unsure() bool {
 // ended and been forgotten.
 func (t *ticket) expected() bool { return t.view != nil || t.enqueues > 0 }
 
-// hold replaces the players whom the ticket holds. It takes those to be present for whom here says so.
-func (t *ticket) hold(players []string, here func(string) bool) {
+// setPlayers replaces the players whom the ticket holds. It takes those to be present for whom here says so.
+func (t *ticket) setPlayers(players []string, here func(string) bool) {
 	roster := &t.lobby.Presence
 	for _, player := range t.players {
 		if !slices.Contains(players, player) {
@@ -156,48 +155,6 @@ func (t *ticket) reconcile() {
 			t.deserted = true
 			t.cancel(musterv1.Reason_REASON_PLAYER_LEFT, link.Owed, nil, nil)
 		}
-	}
-}
-
-// travel sends the players who are still expected on their way.
-func (t *ticket) travel(route *wirev1.Route) {
-	l := t.lobby
-	if route.GetId() == t.route {
-		if t.moving {
-			l.Tracker.Arrived(t.trip, route.GetPlayers())
-		}
-		return
-	}
-	if t.cancels > 0 { // If the seats are lost meanwhile, the cancel will succeed.
-		return
-	}
-	t.callOff()
-	t.route, t.ordered = route.GetId(), l.Presence.Now()
-	var absent []string
-	present := route.GetPlayers()
-	if !t.everyoneHere() {
-		present = slices.DeleteFunc(slices.Clone(present), func(player *musterv1.Traveller) bool {
-			if !l.Presence.Here(player.Id) {
-				absent = append(absent, player.Id)
-			}
-			return !l.Presence.Here(player.Id)
-		})
-	}
-	if len(absent) > 0 {
-		report := &wirev1.Travel{RouteId: t.route, PlayerIds: absent}
-		if !t.inherited { // Otherwise they may have left under an earlier run's order.
-			report.Failure = musterv1.Reason_REASON_PLAYER_LEFT
-		}
-		t.Travel(report)
-	}
-	t.trip, t.moving = &teleport.Trip{Owner: t, ToMatch: true, Rank: t.number, Inherited: t.inherited}, len(present) > 0
-	t.inherited = false
-	l.Tracker.Send(l.Now, t.trip, route, present)
-}
-
-func (t *ticket) callOff() {
-	if t.moving {
-		t.lobby.Tracker.Withdraw(t.lobby.Now, t.trip, t.view.Ticket.Reason)
 	}
 }
 
@@ -259,105 +216,5 @@ func (t *ticket) forget() {
 	delete(t.lobby.tickets, t.id)
 }
 
-func (t *ticket) enqueue(req *musterv1.EnqueueRequest, reply *ticketReply) {
-	if t.view == nil && !t.unsure() { // A repeated request says nothing new about who is here.
-		players := make([]string, len(req.Players))
-		for i, player := range req.Players {
-			players[i] = player.Id
-		}
-		t.hold(players, func(string) bool { return true })
-	}
-	t.owned = true
-	t.enqueues++
-	request := &wirev1.Op{Kind: &wirev1.Op_Enqueue{Enqueue: req}, Trace: t.trace}
-	t.ask(link.OwedOnceSent, reply.Caller(), request, func(answer link.Answer) {
-		t.enqueues--
-		t.posted(answer)
-		if wire.FaultOf(answer.Err) == wirev1.Fault_FAULT_BUSY && (answer.Repeated || t.view != nil || t.unsure()) {
-			// The refusal says nothing of an earlier try. Looks will.
-			if answer.Err = link.ErrUnavailable; answer.Repeated {
-				t.doubtUntil = t.lobby.Now.Add(wire.MaxCallLife)
-				t.watch.Suspect(t.lobby.Core)
-			}
-		}
-		t.reply(reply, answer)
-	})
-}
-
-func (t *ticket) cancel(reason musterv1.Reason, policy link.Policy, caller *link.Caller, then func(link.Answer)) {
-	t.cancels++
-	t.ask(policy, caller, &wirev1.Op{Kind: &wirev1.Op_Cancel{Cancel: &wirev1.Cancel{TicketId: t.id, Reason: reason}}},
-		func(answer link.Answer) {
-			t.cancels--
-			if then != nil {
-				then(answer)
-			}
-		})
-}
-
-// look reads the ticket again, and calls then, if it is set.
-func (t *ticket) look(freshness wirev1.Freshness, then func()) {
-	l, known := t.lobby, t.view != nil
-	if !t.expected() {
-		freshness = agent.Fresh
-	}
-	look := &wirev1.LookTicket{TicketId: t.id, Freshness: freshness}
-	look.Repost = freshness != agent.Hinted && !l.Now.Before(t.repostAt) && (!known || t.state() == queued)
-	if freshness == agent.Routine && !look.Repost && t.state() == queued && !t.view.Returned && !t.view.Moving {
-		look.WaitingIn = &t.view.Attempt
-	}
-	t.watch.Begin()
-	t.ask(link.Owed, nil, &wirev1.Op{Kind: &wirev1.Op_LookTicket{LookTicket: look}}, func(answer link.Answer) {
-		if answer.Err == nil && answer.Result.Ticket == nil {
-			t.watch.Heard(l.Core, false, agent.LookInterval)
-		}
-		if look.Repost && !t.view.GetReturned() {
-			t.posted(answer)
-		}
-		again := t.watch.End(l.Core, answer)
-		switch missing := known && wire.FaultOf(answer.Err) == wirev1.Fault_FAULT_NOT_FOUND; {
-		case t.ended:
-		case missing && freshness == agent.Fresh:
-			t.vanish()
-		case missing:
-			t.look(agent.Fresh, nil)
-		case again:
-			t.look(agent.Hinted, nil)
-		}
-		if then != nil {
-			then()
-		}
-	})
-}
-
-// vanish ends a live ticket whose record has gone, which takes a long absence or a loss of data.
-func (t *ticket) vanish() {
-	last := t.view.Ticket.CloneVT()
-	last.State, last.MatchId, last.Waiting = musterv1.TicketState_TICKET_STATE_EXPIRED, "", nil
-	last.Reason, last.Detail = musterv1.Reason_REASON_NO_MATCH, "Muster no longer has a record of this ticket"
-	t.apply(&wirev1.TicketView{Ticket: last, Version: t.view.Version})
-}
-
 // PlayerLeft implements presence.Holder.
 func (t *ticket) PlayerLeft() { t.reconcile() }
-
-// Travel implements agent.TripOwner, as do Departed, Failed and Finished.
-func (t *ticket) Travel(report *wirev1.Travel) {
-	if !t.ended {
-		report.TicketId = t.id
-		t.ask(link.Owed, nil, &wirev1.Op{Kind: &wirev1.Op_Travel{Travel: report}}, nil)
-	}
-}
-
-func (t *ticket) Departed(player string) { t.lobby.Presence.Departed(player, t, t.ordered) }
-
-func (t *ticket) Failed(players []string, _ musterv1.Reason) {
-	t.log().Info("a teleport to a match failed for good", "players", len(players))
-}
-
-func (t *ticket) Finished(trip *teleport.Trip) {
-	if trip == t.trip {
-		t.moving = false
-		t.reconcile()
-	}
-}

@@ -7,7 +7,6 @@ package transitagent
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -75,23 +74,12 @@ type Stats = agent.Stats
 // interface's methods are *connect.Error. Replies may share memory with the agent, so treat them as read-only.
 type Agent struct {
 	server
-	admitter
-	core *agent.Core
-
-	get     agent.Method[string, *musterv1.Match]
-	start   agent.Method[*musterv1.StartMatchRequest, none]
-	abort   agent.Method[*musterv1.AbortMatchRequest, none]
-	end     agent.Method[*musterv1.EndMatchRequest, none]
-	release agent.Method[*musterv1.ReleaseMatchRequest, none]
-
-	backfill agent.Method[*musterv1.BackfillRequest, none]
+	core  *agent.Core
+	arena *arena // nil in a hall
+	admit func(*musterv1.AdmitRequest, *agent.Reply[*musterv1.AdmitResponse])
 }
 
-type (
-	server   = agent.Server
-	admitter = agent.Admitter
-	none     = struct{}
-)
+type server = agent.Server
 
 // New makes an agent, which does nothing until Run. Many agents may share one connection.
 func New(nc *nats.Conn, opts Options) (*Agent, error) {
@@ -113,14 +101,7 @@ func New(nc *nats.Conn, opts Options) (*Agent, error) {
 		return nil, err
 	}
 	r.Core = core
-	a := &Agent{server: core.Public(), admitter: core.Admitter(r.admit), core: core}
-	a.get.Check, a.get.Start, a.get.ReadOnly = checkMatchID, r.get, true
-	a.start.Check, a.start.Start = checkMatch, r.start
-	a.abort.Check, a.abort.Start = checkAbort, r.abort
-	a.end.Check, a.end.Start = checkEnd, r.end
-	a.release.Check, a.release.Start = checkMatch, r.release
-	a.backfill.Check, a.backfill.Start = checkMatch, r.backfill
-	return a, nil
+	return &Agent{server: core.Public(), core: core, arena: r, admit: r.admit}, nil
 }
 
 func newHall(nc *nats.Conn, config agent.Config, opts Options) (*Agent, error) {
@@ -137,72 +118,10 @@ func newHall(nc *nats.Conn, config agent.Config, opts Options) (*Agent, error) {
 		return nil, err
 	}
 	h.Core = core
-	a := &Agent{server: core.Public(), admitter: core.Admitter(h.admit), core: core}
-	a.get.Check, a.start.Check, a.abort.Check = noMatches, noMatches, noMatches
-	a.end.Check, a.release.Check, a.backfill.Check = noMatches, noMatches, noMatches
-	return a, nil
+	return &Agent{server: core.Public(), core: core, admit: h.admit}, nil
 }
 
 // Handler serves the agent's methods over Connect, gRPC and JSON. Mount it on the path.
 func (a *Agent) Handler() (path string, h http.Handler) {
 	return httpapi.Handler[musterv1connect.TransitServiceHandler](musterv1connect.NewTransitServiceHandler, a, httpapi.WithEmptyFields())
-}
-
-// GetMatch returns a match and its roster as they are now.
-func (a *Agent) GetMatch(ctx context.Context, req *musterv1.GetMatchRequest) (*musterv1.GetMatchResponse, error) {
-	match, err := a.get.One(ctx, a.core, req.GetMatchId())
-	if err != nil {
-		return nil, err
-	}
-	return &musterv1.GetMatchResponse{Match: match}, nil
-}
-
-// StartMatch marks a match as running. Players who are still on their way keep their seats until the deadline.
-func (a *Agent) StartMatch(ctx context.Context, req *musterv1.StartMatchRequest) (*musterv1.StartMatchResponse, error) {
-	return agent.Acknowledge[musterv1.StartMatchResponse](a.start.One(ctx, a.core, req))
-}
-
-// AbortMatch gives a match up, and sends the players who arrived to a lobby. Before the start, everyone gets
-// their place in the queue back.
-func (a *Agent) AbortMatch(ctx context.Context, req *musterv1.AbortMatchRequest) (*musterv1.AbortMatchResponse, error) {
-	return agent.Acknowledge[musterv1.AbortMatchResponse](a.abort.One(ctx, a.core, req))
-}
-
-// EndMatch finishes a match, and if asked sends its players to a lobby.
-func (a *Agent) EndMatch(ctx context.Context, req *musterv1.EndMatchRequest) (*musterv1.EndMatchResponse, error) {
-	return agent.Acknowledge[musterv1.EndMatchResponse](a.end.One(ctx, a.core, req))
-}
-
-// ReleaseMatch frees the slot of a match that is over.
-func (a *Agent) ReleaseMatch(ctx context.Context, req *musterv1.ReleaseMatchRequest) (*musterv1.ReleaseMatchResponse, error) {
-	return agent.Acknowledge[musterv1.ReleaseMatchResponse](a.release.One(ctx, a.core, req))
-}
-
-// Backfill starts or stops filling a running match's empty seats. Each fill brings the match event again.
-func (a *Agent) Backfill(ctx context.Context, req *musterv1.BackfillRequest) (*musterv1.BackfillResponse, error) {
-	return agent.Acknowledge[musterv1.BackfillResponse](a.backfill.One(ctx, a.core, req))
-}
-
-func matchResult(_ none, err *musterv1.Error) *musterv1.MatchResult {
-	return &musterv1.MatchResult{Error: err}
-}
-
-// StartMatchBatch is StartMatch for many matches.
-func (a *Agent) StartMatchBatch(
-	ctx context.Context, req *musterv1.StartMatchBatchRequest,
-) (*musterv1.StartMatchBatchResponse, error) {
-	results, err := agent.Batch(ctx, a.core, a.start, "requests", req.GetRequests(), matchResult)
-	if err != nil {
-		return nil, err
-	}
-	return &musterv1.StartMatchBatchResponse{Results: results}, nil
-}
-
-// EndMatchBatch is EndMatch for many matches.
-func (a *Agent) EndMatchBatch(ctx context.Context, req *musterv1.EndMatchBatchRequest) (*musterv1.EndMatchBatchResponse, error) {
-	results, err := agent.Batch(ctx, a.core, a.end, "requests", req.GetRequests(), matchResult)
-	if err != nil {
-		return nil, err
-	}
-	return &musterv1.EndMatchBatchResponse{Results: results}, nil
 }

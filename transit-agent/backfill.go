@@ -1,6 +1,7 @@
 package transitagent
 
 import (
+	"context"
 	"slices"
 
 	"github.com/mustermm/muster/internal/agent"
@@ -8,6 +9,11 @@ import (
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
+
+// Backfill starts or stops filling a running match's empty seats. Each fill brings the match event again.
+func (a *Agent) Backfill(ctx context.Context, req *musterv1.BackfillRequest) (*musterv1.BackfillResponse, error) {
+	return agent.Acknowledge[musterv1.BackfillResponse](onArena(a, checkMatch, (*arena).backfill).One(ctx, a.core, req))
+}
 
 func (a *arena) backfill(req *musterv1.BackfillRequest, reply *agent.Reply[none]) {
 	request := &wirev1.Op{Kind: &wirev1.Op_Backfill{Backfill: &wirev1.Backfill{MatchId: req.MatchId, Stop: req.Stop}}}

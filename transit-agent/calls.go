@@ -2,8 +2,7 @@ package transitagent
 
 import (
 	"cmp"
-
-	"google.golang.org/protobuf/proto"
+	"context"
 
 	"github.com/mustermm/muster/internal/agent"
 	"github.com/mustermm/muster/internal/agent/link"
@@ -12,7 +11,21 @@ import (
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
 
-// How each of the game's calls is checked, and what it does once the mutex is held.
+// The calls about a match's life.
+
+type none = struct{}
+
+// onArena makes a call that a hall refuses.
+func onArena[Request, Response any](
+	a *Agent, check func(Request) error, start func(*arena, Request, *agent.Reply[Response]),
+) agent.Method[Request, Response] {
+	if a.arena == nil {
+		check = func(Request) error {
+			return wire.Errorf(wirev1.Fault_FAULT_WRONG_STATE, "this server is a transit hall, and has no matches")
+		}
+	}
+	return agent.Method[Request, Response]{Check: check, Start: func(req Request, reply *agent.Reply[Response]) { start(a.arena, req, reply) }}
+}
 
 func checkMatchID(id string) error { return wire.CheckID("matchId", id) }
 
@@ -20,56 +33,19 @@ func checkMatch[Request interface{ GetMatchId() string }](req Request) error {
 	return checkMatchID(req.GetMatchId())
 }
 
-func checkAbort(req *musterv1.AbortMatchRequest) error {
-	return cmp.Or(checkMatch(req), wire.CheckText("detail", req.GetDetail(), wire.MaxDetailBytes))
+func matchResult(_ none, err *musterv1.Error) *musterv1.MatchResult {
+	return &musterv1.MatchResult{Error: err}
 }
 
-func checkEnd(req *musterv1.EndMatchRequest) error {
-	if result := req.GetResult(); result != nil && proto.Size(result) > wire.MaxResultBytes {
-		return wire.Invalid("result", "is %d bytes; the limit is %d", proto.Size(result), wire.MaxResultBytes)
+// GetMatch returns a match and its roster as they are now.
+func (a *Agent) GetMatch(ctx context.Context, req *musterv1.GetMatchRequest) (*musterv1.GetMatchResponse, error) {
+	get := onArena(a, checkMatchID, (*arena).get)
+	get.ReadOnly = true
+	match, err := get.One(ctx, a.core, req.GetMatchId())
+	if err != nil {
+		return nil, err
 	}
-	return checkMatch(req)
-}
-
-func noMatches[Request any](Request) error {
-	return wire.Errorf(wirev1.Fault_FAULT_WRONG_STATE, "this server is a transit hall, and has no matches")
-}
-
-func (a *arena) admit(req *musterv1.AdmitRequest, reply *agent.Reply[*musterv1.AdmitResponse]) {
-	player, code, coordinator, leaves := req.PlayerId, req.AccessCode, a.placer, 0
-	again := func() { a.admit(&musterv1.AdmitRequest{PlayerId: player, AccessCode: code}, reply) }
-	// The client chose this id, so it only picks a coordinator and a moment.
-	if id, _ := wire.SplitAccessCode(req.AccessCode); a.matches[id] != nil {
-		m := a.matches[id]
-		s := m.seatOf(player)
-		if s != nil && s.vacating { // Or the Vacate could overtake this, and free a taken seat.
-			m.onVacated = append(m.onVacated, again)
-			return
-		}
-		coordinator, leaves = cmp.Or(m.watch.Coordinator, coordinator), s.timesLeft()
-	}
-	a.AskAdmit(req, reply, coordinator, func(answer link.Answer) {
-		admitted := answer.Result.Admission.Response
-		m := a.match(admitted.MatchId)
-		if m.seatOf(player).timesLeft() > leaves { // The old connection's leave came meanwhile, and frees the seat.
-			again()
-			return
-		}
-		// A coordinator also counts an admission whose answer was lost, which the game never saw.
-		admitted.Reconnected = m.seatOf(player) != nil || (m.inherited || m.forgotten) && admitted.Reconnected
-		// A game that was told "unavailable" has not let the player in.
-		if !reply.Caller().GaveUp && !m.forgotten {
-			m.seat(player, true)
-		}
-		m.watch.Answered(answer)
-		m.apply(answer.Result.Match)
-		if m.rosterIsCurrent() || m.forgotten {
-			reply.Set(admitted, nil)
-		} else { // The game hears of a seat before it lets anyone in for it.
-			m.onRoster = append(m.onRoster, func() { reply.Set(admitted, nil) })
-		}
-		m.reconcile()
-	})
+	return &musterv1.GetMatchResponse{Match: match}, nil
 }
 
 func (a *arena) get(id string, reply *agent.Reply[*musterv1.Match]) {
@@ -78,17 +54,66 @@ func (a *arena) get(id string, reply *agent.Reply[*musterv1.Match]) {
 		func(answer link.Answer) { reply.Set(answer.Result.GetMatch().GetRoster(), answer.Err) })
 }
 
+// StartMatch marks a match as running. Players who are still on their way keep their seats until the deadline.
+func (a *Agent) StartMatch(ctx context.Context, req *musterv1.StartMatchRequest) (*musterv1.StartMatchResponse, error) {
+	return agent.Acknowledge[musterv1.StartMatchResponse](onArena(a, checkMatch, (*arena).start).One(ctx, a.core, req))
+}
+
+// StartMatchBatch is StartMatch for many matches.
+func (a *Agent) StartMatchBatch(
+	ctx context.Context, req *musterv1.StartMatchBatchRequest,
+) (*musterv1.StartMatchBatchResponse, error) {
+	results, err := agent.Batch(ctx, a.core, onArena(a, checkMatch, (*arena).start), "requests", req.GetRequests(), matchResult)
+	if err != nil {
+		return nil, err
+	}
+	return &musterv1.StartMatchBatchResponse{Results: results}, nil
+}
+
 func (a *arena) start(req *musterv1.StartMatchRequest, reply *agent.Reply[none]) {
 	a.match(req.MatchId).ask(link.ForCaller, reply.Caller(), &wirev1.Op{Kind: &wirev1.Op_StartMatch{StartMatch: req}},
 		func(answer link.Answer) { reply.Set(none{}, answer.Err) })
+}
+
+// AbortMatch gives a match up, and sends the players who arrived to a lobby. Before the start, everyone gets
+// their place in the queue back.
+func (a *Agent) AbortMatch(ctx context.Context, req *musterv1.AbortMatchRequest) (*musterv1.AbortMatchResponse, error) {
+	return agent.Acknowledge[musterv1.AbortMatchResponse](onArena(a, checkAbort, (*arena).abort).One(ctx, a.core, req))
+}
+
+func checkAbort(req *musterv1.AbortMatchRequest) error {
+	return cmp.Or(checkMatch(req), wire.CheckText("detail", req.GetDetail(), wire.MaxDetailBytes))
 }
 
 func (a *arena) abort(req *musterv1.AbortMatchRequest, reply *agent.Reply[none]) {
 	a.match(req.MatchId).close(&wirev1.Op{Kind: &wirev1.Op_AbortMatch{AbortMatch: req}}, false, reply)
 }
 
+// EndMatch finishes a match, and if asked sends its players to a lobby.
+func (a *Agent) EndMatch(ctx context.Context, req *musterv1.EndMatchRequest) (*musterv1.EndMatchResponse, error) {
+	return agent.Acknowledge[musterv1.EndMatchResponse](onArena(a, checkEnd, (*arena).end).One(ctx, a.core, req))
+}
+
+// EndMatchBatch is EndMatch for many matches.
+func (a *Agent) EndMatchBatch(ctx context.Context, req *musterv1.EndMatchBatchRequest) (*musterv1.EndMatchBatchResponse, error) {
+	results, err := agent.Batch(ctx, a.core, onArena(a, checkEnd, (*arena).end), "requests", req.GetRequests(), matchResult)
+	if err != nil {
+		return nil, err
+	}
+	return &musterv1.EndMatchBatchResponse{Results: results}, nil
+}
+
+func checkEnd(req *musterv1.EndMatchRequest) error {
+	return cmp.Or(wire.CheckResult(req.GetResult()), checkMatch(req))
+}
+
 func (a *arena) end(req *musterv1.EndMatchRequest, reply *agent.Reply[none]) {
 	a.match(req.MatchId).close(&wirev1.Op{Kind: &wirev1.Op_EndMatch{EndMatch: req}}, req.SendHome, reply)
+}
+
+// ReleaseMatch frees the slot of a match that is over.
+func (a *Agent) ReleaseMatch(ctx context.Context, req *musterv1.ReleaseMatchRequest) (*musterv1.ReleaseMatchResponse, error) {
+	return agent.Acknowledge[musterv1.ReleaseMatchResponse](onArena(a, checkMatch, (*arena).release).One(ctx, a.core, req))
 }
 
 func (a *arena) release(req *musterv1.ReleaseMatchRequest, reply *agent.Reply[none]) {

@@ -14,15 +14,9 @@ import (
 // maxCodeBytes is well above the length of any access code.
 const maxCodeBytes = 256
 
-// Admitter is the Admit and AdmitBatch of either agent. They embed it.
-type Admitter struct {
-	core   *Core
-	method Method[*musterv1.AdmitRequest, *musterv1.AdmitResponse]
-}
-
-// Admitter needs no mutex. Start is as in Method.
-func (c *Core) Admitter(start func(*musterv1.AdmitRequest, *Reply[*musterv1.AdmitResponse])) Admitter {
-	return Admitter{c, Method[*musterv1.AdmitRequest, *musterv1.AdmitResponse]{Check: checkAdmit, Start: start}}
+// AdmitMethod is the Admit of either agent.
+func AdmitMethod(start func(*musterv1.AdmitRequest, *Reply[*musterv1.AdmitResponse])) Method[*musterv1.AdmitRequest, *musterv1.AdmitResponse] {
+	return Method[*musterv1.AdmitRequest, *musterv1.AdmitResponse]{Check: checkAdmit, Start: start}
 }
 
 // checkAdmit denies a code that cannot be right, since a client and not the game chose it.
@@ -39,14 +33,11 @@ func checkAdmit(req *musterv1.AdmitRequest) error {
 	return nil
 }
 
-// Admit checks the code of a player whom Muster sent here, and takes them to be present.
-func (a Admitter) Admit(ctx context.Context, req *musterv1.AdmitRequest) (*musterv1.AdmitResponse, error) {
-	return a.method.One(ctx, a.core, req)
-}
-
-// AdmitBatch is Admit for many players.
-func (a Admitter) AdmitBatch(ctx context.Context, req *musterv1.AdmitBatchRequest) (*musterv1.AdmitBatchResponse, error) {
-	results, err := Batch(ctx, a.core, a.method, "requests", req.GetRequests(),
+// AdmitBatch is Batch for an AdmitMethod.
+func AdmitBatch(
+	ctx context.Context, c *Core, m Method[*musterv1.AdmitRequest, *musterv1.AdmitResponse], req *musterv1.AdmitBatchRequest,
+) (*musterv1.AdmitBatchResponse, error) {
+	results, err := Batch(ctx, c, m, "requests", req.GetRequests(),
 		func(admitted *musterv1.AdmitResponse, err *musterv1.Error) *musterv1.AdmitResult {
 			return &musterv1.AdmitResult{Admitted: admitted, Error: err}
 		})
