@@ -228,7 +228,7 @@ func readiness(server *storev1.Server, req remote.Request) (bool, error) {
 	switch {
 	case server == nil || server.GoneAt != 0:
 		return false, nil
-	case slices.ContainsFunc(server.Holds, func(hold *storev1.Hold) bool { return hold.Match == req.Match }):
+	case lifecycle.Holds(server, req.Match):
 		return true, nil // another coordinator has put the match there
 	case server.Draining:
 		return false, errors.New("it is draining")

@@ -128,7 +128,7 @@ func (c *Coordinator) onCall(msg *nats.Msg) {
 		call.results[i] = &results[i]
 		if crowded && op.GetEnqueue() != nil {
 			call.fail(i, errBusy)
-		} else if j, err := (asker{c, call, i, now}).plan(op); err != nil {
+		} else if j, err := (planner{c, call, i, now}).plan(op); err != nil {
 			call.fail(i, err)
 		} else if j != nil {
 			j.call, j.index = call, i

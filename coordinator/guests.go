@@ -158,6 +158,6 @@ func (l *loop) host(lobby string, t *storev1.Ticket) {
 		return
 	}
 	if ticket := l.matchable(t, nil); ticket != nil {
-		l.hold(key, t, ticket, l.queues[t.Request.Mode].guests).committed = true
+		l.pool(key, t, ticket, l.queues[t.Request.Mode].guests).committed = true
 	}
 }

@@ -17,8 +17,8 @@ const ticketOwners = lifecycle.Lobby | lifecycle.Hall
 
 var errChanging = errors.New("the records changed while they were read")
 
-// asker is one op of one call.
-type asker struct {
+// planner makes the job for one op of one call.
+type planner struct {
 	*Coordinator
 	call  *call
 	index int
@@ -26,67 +26,67 @@ type asker struct {
 }
 
 // plan checks an op and makes its job. An op that was answered without the loop has none.
-func (a asker) plan(op *wirev1.Op) (*job, error) {
+func (p planner) plan(op *wirev1.Op) (*job, error) {
 	switch kind := op.GetKind().(type) {
 	case *wirev1.Op_Enqueue:
-		return a.enqueue(kind.Enqueue, op.Trace)
+		return p.enqueue(kind.Enqueue, op.Trace)
 	case *wirev1.Op_Cancel:
-		return a.cancel(kind.Cancel)
+		return p.cancel(kind.Cancel)
 	case *wirev1.Op_Resume:
-		return a.resume(kind.Resume)
+		return p.resume(kind.Resume)
 	case *wirev1.Op_LookTicket:
-		return a.lookTicket(kind.LookTicket)
+		return p.lookTicket(kind.LookTicket)
 	case *wirev1.Op_ListTickets:
-		return a.listTickets(kind.ListTickets)
+		return p.listTickets(kind.ListTickets)
 	case *wirev1.Op_GetQueues:
-		return a.getQueues()
+		return p.getQueues()
 	case *wirev1.Op_Travel:
-		return a.travel(kind.Travel)
+		return p.travel(kind.Travel)
 	case *wirev1.Op_Admit:
-		return a.admit(kind.Admit)
+		return p.admit(kind.Admit)
 	case *wirev1.Op_LookMatch:
-		return a.lookMatch(kind.LookMatch)
+		return p.lookMatch(kind.LookMatch)
 	case *wirev1.Op_StartMatch:
-		return a.startMatch(kind.StartMatch)
+		return p.startMatch(kind.StartMatch)
 	case *wirev1.Op_AbortMatch:
-		return a.abortMatch(kind.AbortMatch)
+		return p.abortMatch(kind.AbortMatch)
 	case *wirev1.Op_EndMatch:
-		return a.endMatch(kind.EndMatch)
+		return p.endMatch(kind.EndMatch)
 	case *wirev1.Op_ReleaseMatch:
-		return a.releaseMatch(kind.ReleaseMatch)
+		return p.releaseMatch(kind.ReleaseMatch)
 	case *wirev1.Op_Move:
-		return a.move(kind.Move)
+		return p.move(kind.Move)
 	case *wirev1.Op_Dropped:
-		return a.dropped(kind.Dropped)
+		return p.dropped(kind.Dropped)
 	case *wirev1.Op_RollCall:
-		return a.rollCall(kind.RollCall)
+		return p.rollCall(kind.RollCall)
 	case *wirev1.Op_Lock:
-		return a.lock(kind.Lock)
+		return p.lock(kind.Lock)
 	case *wirev1.Op_Answer:
-		return a.answer(kind.Answer)
+		return p.answer(kind.Answer)
 	case *wirev1.Op_Vacate:
-		return a.vacate(kind.Vacate)
+		return p.vacate(kind.Vacate)
 	case *wirev1.Op_Backfill:
-		return a.backfill(kind.Backfill)
+		return p.backfill(kind.Backfill)
 	case *wirev1.Op_Rejoin:
-		return a.rejoin(kind.Rejoin)
+		return p.rejoin(kind.Rejoin)
 	case *wirev1.Op_Register:
-		return a.register(kind.Register)
+		return p.register(kind.Register)
 	case *wirev1.Op_Leave:
-		return a.leave(kind.Leave)
+		return p.leave(kind.Leave)
 	case *wirev1.Op_LookServer:
-		return a.lookServer()
+		return p.lookServer()
 	default:
 		return nil, wire.Invalid("op", "this coordinator does not know it; upgrade the coordinators first")
 	}
 }
 
-func (a asker) result() *wirev1.Result { return a.call.results[a.index] }
+func (p planner) result() *wirev1.Result { return p.call.results[p.index] }
 
 // job makes a job that runs only for the server's registered agent, and only in the given roles.
-func (a asker) job(roles lifecycle.Roles, cost int, keys []record.Key, run func(*lifecycle.Step) error) *job {
-	call := a.call
-	return a.loop.newJob(finishing, cost, keys, func(s *lifecycle.Step) error {
+func (p planner) job(roles lifecycle.Roles, cost int, keys []record.Key, run func(*lifecycle.Step) error) *job {
+	call := p.call
+	return p.loop.newJob(finishing, cost, keys, func(s *lifecycle.Step) error {
 		if err := lifecycle.CheckCaller(s.Tx, call.server, call.instance, roles); err != nil {
 			return err
 		}
@@ -94,45 +94,45 @@ func (a asker) job(roles lifecycle.Roles, cost int, keys []record.Key, run func(
 	})
 }
 
-func (a asker) register(reg *wirev1.Register) (*job, error) {
+func (p planner) register(reg *wirev1.Register) (*job, error) {
 	if !lifecycle.Any.Has(reg.Role) {
 		return nil, wire.Invalid("role", "must be a lobby, an arena or a hall")
 	}
 	if err := wire.CheckRegister(reg); err != nil {
 		return nil, err
 	}
-	key := record.ServerKey(a.call.server)
-	j := a.loop.newJob(finishing, costOfWrite, []record.Key{key}, func(s *lifecycle.Step) error {
+	key := record.ServerKey(p.call.server)
+	j := p.loop.newJob(finishing, costOfWrite, []record.Key{key}, func(s *lifecycle.Step) error {
 		// An arena that only comes back as it was is let in, even if its region has since been removed.
 		old := record.Get[*storev1.Server](s.Tx, key)
 		changed := reg.First || old != nil && (old.Capacity == 0 || old.Region != reg.Region || !slices.Equal(old.Modes, reg.Modes))
 		if reg.Role == wirev1.Role_ROLE_ARENA && reg.Capacity > 0 && changed {
-			if err := a.loop.rules.checkArena(reg); err != nil {
+			if err := p.loop.rules.checkArena(reg); err != nil {
 				return err
 			}
 		}
-		return s.Register(a.call.server, a.call.instance, reg)
+		return s.Register(p.call.server, p.call.instance, reg)
 	})
-	j.done = a.showServer
+	j.done = p.showServer
 	return j, nil
 }
 
-func (a asker) leave(leave *wirev1.Leave) (*job, error) {
-	return a.loop.newJob(finishing, costOfWrite, nil, func(s *lifecycle.Step) error {
-		s.Leave(a.call.server, a.call.instance, leave.GameLost)
+func (p planner) leave(leave *wirev1.Leave) (*job, error) {
+	return p.loop.newJob(finishing, costOfWrite, nil, func(s *lifecycle.Step) error {
+		s.Leave(p.call.server, p.call.instance, leave.GameLost)
 		return nil
 	}), nil
 }
 
-func (a asker) lookServer() (*job, error) {
-	if a.inOrder(lifecycle.Any) && a.committer.Peek(func(r record.Reader) { a.showServer(r, nil) }) {
+func (p planner) lookServer() (*job, error) {
+	if p.inOrder(lifecycle.Any) && p.committer.Peek(func(r record.Reader) { p.showServer(r, nil) }) {
 		return nil, nil
 	}
-	j := a.job(lifecycle.Any, costOfRead, nil, func(*lifecycle.Step) error { return nil })
-	j.done = a.showServer
+	j := p.job(lifecycle.Any, costOfRead, nil, func(*lifecycle.Step) error { return nil })
+	j.done = p.showServer
 	return j, nil
 }
 
-func (a asker) showServer(r record.Reader, _ error) {
-	a.result().Server = lifecycle.ServerView(r, a.call.server, a.clock.millis())
+func (p planner) showServer(r record.Reader, _ error) {
+	p.result().Server = lifecycle.ServerView(r, p.call.server, p.clock.millis())
 }

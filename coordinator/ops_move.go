@@ -10,11 +10,11 @@ import (
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
 
-func (a asker) move(move *wirev1.Move) (*job, error) {
+func (p planner) move(move *wirev1.Move) (*job, error) {
 	if err := checkMove(move); err != nil {
 		return nil, err
 	}
-	source := a.call.server
+	source := p.call.server
 	id := lifecycle.MoveID(source, move.Id)
 	keys := []record.Key{record.MatchKey(id)}
 	if move.MatchId != "" {
@@ -23,15 +23,15 @@ func (a asker) move(move *wirev1.Move) (*job, error) {
 	for _, ticket := range move.TicketIds {
 		keys = append(keys, record.TicketKey(source, ticket))
 	}
-	j := a.job(lifecycle.Any, (len(keys)+1)*costOfWrite, keys, func(s *lifecycle.Step) error {
-		return s.Move(source, move, a.fleet.Destinations(source, move))
+	j := p.job(lifecycle.Any, (len(keys)+1)*costOfWrite, keys, func(s *lifecycle.Step) error {
+		return s.Move(source, move, p.fleet.Destinations(source, move))
 	})
 	j.done = func(r record.Reader, err error) {
 		if err == nil {
-			a.result().Route = lifecycle.MoveRoute(r, id, a.clock.millis())
+			p.result().Route = lifecycle.MoveRoute(r, id, p.clock.millis())
 		} else if move.Hall && wire.FaultOf(err) == wirev1.Fault_FAULT_BUSY {
 			region := record.Get[*storev1.Server](r, record.ServerKey(source)).GetRegion()
-			a.loop.allocators.wantHall(a.loop.rules.TransitAllocator, region)
+			p.loop.allocators.wantHall(p.loop.rules.TransitAllocator, region)
 		}
 	}
 	return j, nil
@@ -67,17 +67,17 @@ func checkMove(move *wirev1.Move) error {
 	)
 }
 
-func (a asker) dropped(report *wirev1.Dropped) (*job, error) {
+func (p planner) dropped(report *wirev1.Dropped) (*job, error) {
 	if err := wire.CheckIDs("playerIds", report.PlayerIds, wire.MaxCallOps); err != nil {
 		return nil, err
 	}
-	return a.job(lifecycle.Any, costOfWrite, nil, func(s *lifecycle.Step) error {
-		s.Dropped(a.call.server, report)
+	return p.job(lifecycle.Any, costOfWrite, nil, func(s *lifecycle.Step) error {
+		s.Dropped(p.call.server, report)
 		return nil
 	}), nil
 }
 
-func (a asker) rollCall(roll *wirev1.RollCall) (*job, error) {
+func (p planner) rollCall(roll *wirev1.RollCall) (*job, error) {
 	if err := wire.CheckIDs("playerIds", roll.PlayerIds, wire.MaxMatchPlayers); err != nil {
 		return nil, err
 	}
@@ -85,29 +85,29 @@ func (a asker) rollCall(roll *wirev1.RollCall) (*job, error) {
 	for i, player := range roll.PlayerIds {
 		keys[i] = record.InTransitKey(player)
 	}
-	return a.job(lifecycle.Hall, len(keys)*costOfWrite, keys, func(s *lifecycle.Step) error {
-		a.result().Passengers = s.RollCall(a.call.server, roll.PlayerIds)
+	return p.job(lifecycle.Hall, len(keys)*costOfWrite, keys, func(s *lifecycle.Step) error {
+		p.result().Passengers = s.RollCall(p.call.server, roll.PlayerIds)
 		return nil
 	}), nil
 }
 
-func (a asker) lock(req *wirev1.Lock) (*job, error) {
+func (p planner) lock(req *wirev1.Lock) (*job, error) {
 	if err := wire.CheckID("playerId", req.PlayerId); err != nil {
 		return nil, err
 	}
-	return a.job(lifecycle.Any, costOfWrite, []record.Key{record.LockKey(req.PlayerId)}, func(s *lifecycle.Step) error {
-		a.result().Lock = s.Lock(a.call.server, a.call.instance, req)
+	return p.job(lifecycle.Any, costOfWrite, []record.Key{record.LockKey(req.PlayerId)}, func(s *lifecycle.Step) error {
+		p.result().Lock = s.Lock(p.call.server, p.call.instance, req)
 		return nil
 	}), nil
 }
 
-func (a asker) rejoin(req *wirev1.Rejoin) (*job, error) {
-	expiry, err := a.rules.Load().checkProof(req, a.call.server)
+func (p planner) rejoin(req *wirev1.Rejoin) (*job, error) {
+	expiry, err := p.rules.Load().checkProof(req, p.call.server)
 	if err = cmp.Or(wire.CheckID("playerId", req.PlayerId), err); err != nil {
 		return nil, err
 	}
-	return a.job(lifecycle.Lobby, costOfWrite, []record.Key{record.PlayerKey(req.PlayerId)}, func(s *lifecycle.Step) (err error) {
-		a.result().Route, err = s.Rejoin(req.PlayerId, expiry)
+	return p.job(lifecycle.Lobby, costOfWrite, []record.Key{record.PlayerKey(req.PlayerId)}, func(s *lifecycle.Step) (err error) {
+		p.result().Route, err = s.Rejoin(req.PlayerId, expiry)
 		return err
 	}), nil
 }

@@ -13,9 +13,9 @@ import (
 
 // What can be answered from memory, without the loop. A view is nil unless every record behind it is at hand.
 
-func (a asker) inOrder(roles lifecycle.Roles) bool {
+func (p planner) inOrder(roles lifecycle.Roles) bool {
 	var err error
-	return a.committer.Peek(func(r record.Reader) { err = lifecycle.CheckCaller(r, a.call.server, a.call.instance, roles) }) && err == nil
+	return p.committer.Peek(func(r record.Reader) { err = lifecycle.CheckCaller(r, p.call.server, p.call.instance, roles) }) && err == nil
 }
 
 func (c *Coordinator) peekTicket(key record.Key, now int64) (view *wirev1.TicketView) {

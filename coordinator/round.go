@@ -39,7 +39,7 @@ func (l *loop) round(ctx context.Context) error {
 func (l *loop) Follow(ran []*store.Txn, drafts record.Reader) []*store.Txn {
 	for _, txn := range ran {
 		if txn.Err == nil {
-			l.holdTentatively(txn.Work.(*job), drafts)
+			l.poolTentatively(txn.Work.(*job), drafts)
 		}
 	}
 	return l.propose()

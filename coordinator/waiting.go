@@ -51,8 +51,8 @@ func (l *loop) surelyWaits(key record.Key, attempt uint32) bool {
 	return w != nil && w.attempt == attempt && w.place == inPool && w.committed && !w.offered && !w.guest() && !w.shard.queue.paused
 }
 
-// holdTentatively lets the tickets that a job has queued, in memory so far, be matched in the same round.
-func (l *loop) holdTentatively(j *job, drafts record.Reader) {
+// poolTentatively lets the tickets that a job has queued, in memory so far, be matched in the same round.
+func (l *loop) poolTentatively(j *job, drafts record.Reader) {
 	for _, effect := range j.step.Effects {
 		key := record.TicketKey(effect.Server, effect.ID)
 		if effect.Kind != lifecycle.Post || l.waiting[key] != nil {
@@ -64,7 +64,7 @@ func (l *loop) holdTentatively(j *job, drafts record.Reader) {
 		}
 		if ticket := l.matchable(t, j.arrival); ticket != nil {
 			if held := l.cells[cellOf(t, ticket)]; held != nil {
-				j.tentative = append(j.tentative, l.hold(key, t, ticket, held))
+				j.tentative = append(j.tentative, l.pool(key, t, ticket, held))
 			}
 		}
 	}
@@ -115,7 +115,8 @@ func cellOf(t *storev1.Ticket, ticket *match.Ticket) shard.Cell {
 	return shard.Cell{Mode: t.Request.Mode, Region: ticket.Region(), Index: shard.CellIndex(ticket.Rating())}
 }
 
-func (l *loop) hold(key record.Key, t *storev1.Ticket, ticket *match.Ticket, held *heldShard) *waiter {
+// pool makes a waiter of a ticket.
+func (l *loop) pool(key record.Key, t *storev1.Ticket, ticket *match.Ticket, held *heldShard) *waiter {
 	w := &waiter{key: key, ticket: ticket, shard: held, party: lifecycle.Fingerprint(t.Request), attempt: t.Attempt}
 	ticket.Owner = w
 	l.waiting[key] = w
@@ -225,7 +226,7 @@ func (l *loop) reconcile(held *heldShard, key record.Key, attempt uint32, receip
 		if ticket == nil {
 			return // it is from a configuration that has yet to arrive here, and comes again then
 		}
-		w = l.hold(key, t, ticket, held)
+		w = l.pool(key, t, ticket, held)
 	}
 	if w.committed = true; receipt != "" {
 		w.receipt = receipt

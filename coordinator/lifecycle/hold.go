@@ -19,6 +19,9 @@ func holdOf(server *storev1.Server, id string) *storev1.Hold {
 	return nil
 }
 
+// Holds reports whether a match or a move has room on the server.
+func Holds(server *storev1.Server, id string) bool { return holdOf(server, id) != nil }
+
 func addHold(server *storev1.Server, hold *storev1.Hold) {
 	i, _ := findHold(server, hold.Match)
 	server.Holds = slices.Insert(server.Holds, i, hold)
