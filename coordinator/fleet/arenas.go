@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/mustermm/muster/coordinator/lifecycle"
+	"github.com/mustermm/muster/internal/wire"
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
 
@@ -27,7 +28,8 @@ func busier(a, b *server) bool {
 }
 
 func (g *arenaGroup) suits(need Need) bool {
-	return (need.Build == "" || need.Build == g.build) && (len(g.modes) == 0 || slices.Contains(g.modes, need.Mode))
+	runs := need.Build == g.build || need.Build == "" && !wire.Simulated(g.build)
+	return runs && (len(g.modes) == 0 || slices.Contains(g.modes, need.Mode))
 }
 
 // index puts a server where its record and health say that it belongs.

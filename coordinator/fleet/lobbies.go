@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/mustermm/muster/coordinator/lifecycle"
+	"github.com/mustermm/muster/internal/wire"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
@@ -39,8 +40,9 @@ func (r *Registry) Destinations(source string, move *wirev1.Move) iter.Seq[lifec
 		everyone += len(party.PlayerIds)
 	}
 	var region string
+	var simulated bool
 	if s := r.servers[source]; s != nil {
-		region = s.record.Region
+		region, simulated = s.record.Region, wire.Simulated(s.record.Build)
 	}
 	return func(yield func(lifecycle.Destination) bool) {
 		for _, build := range builds {
@@ -48,7 +50,7 @@ func (r *Registry) Destinations(source string, move *wirev1.Move) iter.Seq[lifec
 			offer := func(s *server, seats int) bool {
 				beat := s.beat.Load()
 				if !s.fresh || s.id == source || s.record.Role != role || build != "" && s.record.Build != build ||
-					lifecycle.Room(s.record, beat) < seats || slices.Contains(move.Avoid, s.id) {
+					wire.Simulated(s.record.Build) != simulated || lifecycle.Room(s.record, beat) < seats || slices.Contains(move.Avoid, s.id) {
 					return true
 				}
 				return yield(lifecycle.Destination{ID: s.id, Beat: beat})

@@ -55,7 +55,7 @@ type loadtestCmd struct {
 	SecondEnqueues  float64 `placeholder:"SHARE" group:"Faults" help:"The share of tickets with a player whom a second lobby tries to queue."`
 	DropHints       bool    `group:"Faults" help:"Lose every notification from coordinators to agents."`
 
-	NATS         string    `name:"nats" env:"-" placeholder:"URL" group:"NATS" help:"A cluster to test, with no real players on it. Without it, the run embeds its own."`
+	NATS         string    `name:"nats" env:"-" placeholder:"URL" group:"NATS" help:"A cluster to test. Without it, the run embeds its own."`
 	Credentials  natsFlags `embed:"" prefix:"nats-" group:"NATS"`
 	Coordinators *int      `placeholder:"N" group:"NATS" help:"Coordinators to run in this process (default: 1, or 0 with --nats)."`
 	Replicas     int       `default:"1" group:"NATS" help:"Embedded servers, and copies of each record: 1 or 3."`

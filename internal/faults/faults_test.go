@@ -95,7 +95,7 @@ func TestPromisesHoldThroughFaults(t *testing.T) {
 // unconditionalWrites makes every write of a record succeed, whatever revision it was meant to replace.
 var unconditionalWrites = rig.Patch{
 	Package: "github.com/mustermm/muster/coordinator/store", File: "batch.go",
-	Old: "jetstream.ExpectedLastSubjSeqHeader", New: `"Ignored"`,
+	Old: "jetstream.ExpectedLastSubjSeqHeader", New: `"Ignored-" + jetstream.MsgIDHeader`,
 }
 
 func TestSuiteReportsADoubleMatchWithoutTheConditionalWrite(t *testing.T) {

@@ -184,7 +184,7 @@ func (r *rig) startAgents(ctx context.Context) (err error) {
 
 	var services []service
 	for i := range r.opts.Lobbies {
-		spec := game.VenueSpec{ID: r.serverID("lobby", i+1), Build: string(r.run)}
+		spec := game.VenueSpec{ID: r.serverID("lobby", i+1), Build: r.run.Build()}
 		agent, err := r.newLobby(&spec)
 		if err != nil {
 			return err
@@ -192,7 +192,7 @@ func (r *rig) startAgents(ctx context.Context) (err error) {
 		r.lobbies, services = append(r.lobbies, server[musterv1connect.LobbyServiceClient]{spec.ID, spec.Lobby}), append(services, agent)
 	}
 	for i := range r.opts.Arenas {
-		spec := game.VenueSpec{ID: r.serverID("arena", i+1), Build: string(r.run), Capacity: r.opts.Slots}
+		spec := game.VenueSpec{ID: r.serverID("arena", i+1), Build: r.run.Build(), Capacity: r.opts.Slots}
 		agent, err := r.newTransit(&spec)
 		if err != nil {
 			return err

@@ -64,7 +64,6 @@ func (m *ticketMaker) nextUpTo(largest int, due time.Time) game.Ticket {
 		Mode:     m.mode.Name,
 		Players:  players,
 		Region:   region(m.mode),
-		// A build of its own keeps this run's tickets and arenas apart from any others in the cluster.
-		Build: string(m.run),
+		Build:    m.run.Build(),
 	}}
 }

@@ -3,6 +3,8 @@ package audit
 import (
 	"strconv"
 	"strings"
+
+	"github.com/mustermm/muster/internal/wire"
 )
 
 // Run is the prefix that keeps one run's ids apart from every other's. Ticket 7 is "RUN-7" and its first
@@ -15,6 +17,9 @@ func (r Run) Player(ticket uint64, member int) string {
 	id = append(strconv.AppendUint(id, ticket, 10), '-')
 	return string(strconv.AppendInt(id, int64(member), 10))
 }
+
+// Build keeps the run's tickets and servers apart from any others in the cluster.
+func (r Run) Build() string { return wire.SimulatedPrefix + string(r) }
 
 // Ticket is the id of a ticket.
 func (r Run) Ticket(number uint64) string { return string(r) + "-" + strconv.FormatUint(number, 10) }
