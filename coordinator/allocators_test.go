@@ -469,3 +469,19 @@ func TestAServerBrowserSeesOnlyOpenPublicLobbies(t *testing.T) {
 		}
 	})
 }
+
+func TestSimulatedPlayersCostTheHostNoServer(t *testing.T) {
+	forEachHost(t, func(t *testing.T, h *hosted) {
+		const build = wire.SimulatedPrefix + "run"
+		h.near.Add("real", nil)
+		h.server("pretend", &wirev1.Register{Role: wirev1.Role_ROLE_ARENA, Capacity: 1, Build: build})
+		for _, id := range []string{"ana", "ben"} {
+			op := enqueue(id, "duel", 1500, id)
+			op.GetEnqueue().Region, op.GetEnqueue().Build = "default", build
+			h.lobby.must(op)
+		}
+		if h.lobby.goesTo("pretend", "ana", "ben"); len(h.near.Held()) != 0 {
+			t.Errorf("the host holds %v", h.near.Held())
+		}
+	})
+}

@@ -36,10 +36,7 @@ type claim struct {
 }
 
 func (l *loop) reserve(id string, need fleet.Need) *claim {
-	c := &claim{id: id, need: need, allocator: l.fleet}
-	if q := l.queues[need.Mode]; q != nil {
-		c.allocator = q.allocator
-	}
+	c := &claim{id: id, need: need, allocator: l.allocatorFor(l.queues[need.Mode], need.Build)}
 	c.allocator.Reserve(id, need, c.answer)
 	return c
 }

@@ -34,14 +34,22 @@ type queue struct {
 func (l *loop) newQueues(rules *rules) map[string]*queue {
 	queues := make(map[string]*queue, len(rules.Modes))
 	for name, mode := range rules.Modes {
-		allocator := l.allocators.named(mode.Allocator)
-		hasRoom := func(region, build string) bool {
-			return allocator.HasRoom(fleet.Need{Mode: name, Region: region, Build: build})
-		}
-		queues[name] = &queue{mode: mode, pool: match.NewPool(mode.Rules, hasRoom), allocator: allocator, byLobby: map[string]int32{}}
-		queues[name].guests = &heldShard{queue: queues[name]}
+		q := &queue{mode: mode, allocator: l.allocators.named(mode.Allocator), byLobby: map[string]int32{}}
+		q.pool = match.NewPool(mode.Rules, func(region, build string) bool {
+			return l.allocatorFor(q, build).HasRoom(fleet.Need{Mode: name, Region: region, Build: build})
+		})
+		q.guests, queues[name] = &heldShard{queue: q}, q
 	}
 	return queues
+}
+
+// allocatorFor gives the registered servers to a mode that has been removed, and to simulated players, who must
+// cost no host a server.
+func (l *loop) allocatorFor(q *queue, build string) fleet.Allocator {
+	if q == nil || wire.Simulated(build) {
+		return l.fleet
+	}
+	return q.allocator
 }
 
 // limitArrivals refuses the new tickets that the store or their mode has no room for. Nothing that waits is evicted.

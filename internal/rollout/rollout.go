@@ -176,7 +176,7 @@ func (r *rollout) look(ctx context.Context) error {
 	r.old = r.old[:0]
 	left := map[string]bool{}
 	for _, s := range r.fleet {
-		if s.Build != r.Build {
+		if s.Build != r.Build && !wire.Simulated(s.Build) {
 			r.old, left[s.Id] = append(r.old, s), true
 		}
 	}

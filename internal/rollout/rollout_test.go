@@ -237,6 +237,15 @@ func TestOnDemandArenaNeedsNoSuccessor(t *testing.T) {
 	})
 }
 
+func TestALoadTestsServersAreLeftAlone(t *testing.T) {
+	withFleet(t, func(t *testing.T, f *fleet) {
+		f.start(machine{id: "pretend", build: "simulated-run", slots: 1})
+		if _, err := f.rollOut(rollout.Options{RoomWait: 10 * time.Second}); err != nil || len(f.drains()) != 0 {
+			t.Errorf("it drained %v: %v", f.drains(), err)
+		}
+	})
+}
+
 func TestRolloutYieldsToAnotherTarget(t *testing.T) {
 	withFleet(t, func(t *testing.T, f *fleet) {
 		f.start(machine{id: "old", build: "1"})
