@@ -153,7 +153,7 @@ func (c *Coordinator) onOffers(msg *nats.Msg) {
 func (l *loop) host(lobby string, t *storev1.Ticket) {
 	key := record.TicketKey(lobby, t.GetRequest().GetTicketId())
 	if w := l.waiting[key]; w != nil && w.guest() && w.attempt < t.Attempt {
-		l.release(w)
+		l.unpool(w)
 	} else if w != nil || t.GetRequest() == nil {
 		return
 	}

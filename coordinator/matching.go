@@ -40,7 +40,7 @@ func (l *loop) propose() (txns []*store.Txn) {
 		if taken < maxProposed {
 			for _, expiry := range q.pool.Expired(now, maxProposed-taken) {
 				if w := expiry.Ticket.Owner.(*waiter); w.guest() {
-					l.release(w)
+					l.unpool(w)
 				} else {
 					txns = append(txns, &l.expiryJob(w, expiry.Why).Txn)
 				}
@@ -96,13 +96,13 @@ func (l *loop) claimJob(q *queue, m *match.Match) *job {
 		made := err == nil && spoiled == nil
 		for i, w := range waiters {
 			switch {
-			case w.place == released:
+			case w.place == unpooled:
 			case made && w.guest() && proposal.Server == "" && fills == nil:
-				l.release(w)
+				l.unpool(w)
 			case made:
 				w.place = inClaim // and if it has a server, retired by the claim's effects
 			case err == nil && slices.Contains(spoiled, i):
-				if l.release(w); !w.guest() {
+				if l.unpool(w); !w.guest() {
 					l.reconcile(w.shard, w.key, w.attempt, w.receipt, r)
 				}
 			default:

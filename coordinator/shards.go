@@ -143,7 +143,7 @@ func (l *loop) dropShards(chosen func(name string) bool) {
 	}
 	for _, w := range l.waiting {
 		if w.shard.dropped {
-			l.release(w)
+			l.unpool(w)
 		}
 	}
 }

@@ -41,7 +41,7 @@ const (
 	inPool     place = iota
 	inProposal       // taken from the pool for a claim or an expiry that is not yet committed
 	inClaim          // in a match that has no server yet
-	released
+	unpooled
 )
 
 // surelyWaits reports whether a ticket is in a pool here and in no other, so that a routine look need not read it.
@@ -74,7 +74,7 @@ func (l *loop) poolTentatively(j *job, drafts record.Reader) {
 func (l *loop) dropTentative(j *job) {
 	for _, w := range j.tentative {
 		if !w.committed {
-			l.release(w)
+			l.unpool(w)
 		}
 	}
 	j.tentative = nil
@@ -132,9 +132,9 @@ func (l *loop) pool(key record.Key, t *storev1.Ticket, ticket *match.Ticket, hel
 	return w
 }
 
-// release forgets a ticket and leaves its queue message alone.
-func (l *loop) release(w *waiter) {
-	if w.place == released {
+// unpool forgets a ticket and leaves its queue message alone.
+func (l *loop) unpool(w *waiter) {
+	if w.place == unpooled {
 		return
 	}
 	q := w.shard.queue
@@ -147,7 +147,7 @@ func (l *loop) release(w *waiter) {
 		}
 	}
 	l.offers.stop(w)
-	w.place = released
+	w.place = unpooled
 	delete(l.waiting, w.key)
 }
 
@@ -158,7 +158,7 @@ func (l *loop) retire(key record.Key, attempt uint32) bool {
 	if w == nil || w.attempt > attempt {
 		return false
 	}
-	l.release(w)
+	l.unpool(w)
 	l.out.retire(w.receipt)
 	return !w.guest() && !w.offered
 }
@@ -200,7 +200,7 @@ func (l *loop) reconcile(held *heldShard, key record.Key, attempt uint32, receip
 	t := record.Get[*storev1.Ticket](r, key)
 	if t.GetAttempt() != attempt || !lifecycle.InQueue(r, t) {
 		if w := l.waiting[key]; w != nil && w.attempt == attempt {
-			l.release(w)
+			l.unpool(w)
 		}
 		l.out.retire(receipt)
 		return
@@ -210,7 +210,7 @@ func (l *loop) reconcile(held *heldShard, key record.Key, attempt uint32, receip
 	}
 	if t.Phase == storev1.TicketPhase_TICKET_PHASE_MATCHED {
 		if w := l.waiting[key]; w != nil && w.place == inPool {
-			l.release(w)
+			l.unpool(w)
 		}
 		// The message stays, and comes again until the match has a server.
 		l.advanceClaim(t.Match, record.Get[*storev1.Match](r, record.MatchKey(t.Match)))
@@ -218,7 +218,7 @@ func (l *loop) reconcile(held *heldShard, key record.Key, attempt uint32, receip
 	}
 	w := l.waiting[key]
 	if w != nil && w.guest() && w.shard != held {
-		l.release(w) // its shard has come here
+		l.unpool(w) // its shard has come here
 		w = nil
 	}
 	if w == nil {

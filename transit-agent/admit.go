@@ -12,12 +12,12 @@ import (
 
 // Admit checks the code of a player whom Muster sent here, and takes them to be present.
 func (a *Agent) Admit(ctx context.Context, req *musterv1.AdmitRequest) (*musterv1.AdmitResponse, error) {
-	return agent.AdmitMethod(a.admit).One(ctx, a.core, req)
+	return agent.Admit(ctx, a.core, a.startAdmit, req)
 }
 
 // AdmitBatch is Admit for many players.
 func (a *Agent) AdmitBatch(ctx context.Context, req *musterv1.AdmitBatchRequest) (*musterv1.AdmitBatchResponse, error) {
-	return agent.AdmitBatch(ctx, a.core, agent.AdmitMethod(a.admit), req)
+	return agent.AdmitBatch(ctx, a.core, a.startAdmit, req)
 }
 
 func (a *arena) admit(req *musterv1.AdmitRequest, reply *agent.Reply[*musterv1.AdmitResponse]) {

@@ -16,7 +16,6 @@ import (
 
 	"github.com/mustermm/muster/internal/agent"
 	"github.com/mustermm/muster/internal/httpapi"
-	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 	"github.com/mustermm/muster/proto/muster/v1/musterv1connect"
 	wirev1 "github.com/mustermm/muster/proto/muster/wire/v1"
 )
@@ -76,7 +75,8 @@ type Agent struct {
 	server
 	core  *agent.Core
 	arena *arena // nil in a hall
-	admit func(*musterv1.AdmitRequest, *agent.Reply[*musterv1.AdmitResponse])
+	// startAdmit is the admit method of the arena or the hall.
+	startAdmit agent.StartAdmit
 }
 
 type server = agent.Server
@@ -101,7 +101,7 @@ func New(nc *nats.Conn, opts Options) (*Agent, error) {
 		return nil, err
 	}
 	r.Core = core
-	return &Agent{server: core.Public(), core: core, arena: r, admit: r.admit}, nil
+	return &Agent{server: core.Public(), core: core, arena: r, startAdmit: r.admit}, nil
 }
 
 func newHall(nc *nats.Conn, config agent.Config, opts Options) (*Agent, error) {
@@ -118,7 +118,7 @@ func newHall(nc *nats.Conn, config agent.Config, opts Options) (*Agent, error) {
 		return nil, err
 	}
 	h.Core = core
-	return &Agent{server: core.Public(), core: core, admit: h.admit}, nil
+	return &Agent{server: core.Public(), core: core, startAdmit: h.admit}, nil
 }
 
 // Handler serves the agent's methods over Connect, gRPC and JSON. Mount it on the path.

@@ -26,7 +26,7 @@ type draft struct {
 
 // changes are what a group of transactions writes.
 type changes struct {
-	dirty  []*entry // in the order of their first change
+	dirty  []*entry
 	events []*musterv1.HistoryEvent
 	logged int // the events' size in bytes
 	// writes has an entry for each Edit. ends[i] is where the i-th transaction's part ends.
@@ -39,7 +39,7 @@ func (c *changes) size() int {
 	if len(c.events) == 0 {
 		return len(c.dirty)
 	}
-	return len(c.dirty) + 1 + 2*c.logged/maxOutboxBytes
+	return len(c.dirty) + 1 + 2*c.logged/maxEventsBytes
 }
 
 // writtenBy is what the i-th transaction wrote.

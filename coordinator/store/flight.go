@@ -16,7 +16,7 @@ type flight struct {
 	changes
 	group []*Txn
 
-	// The records of dirty from early on wait for the batch before, which decides their bases.
+	// dirty[:early] are sent at once. The rest wait for the batch before, which decides their bases.
 	early     int
 	lateBases []uint64
 	cleared   chan bool // says whether to commit the batch
@@ -55,7 +55,7 @@ func (c *Committer) stage(ctx context.Context) *flight {
 	go func() {
 		defer close(f.done)
 		if f.err = encode(writes, values); f.err == nil {
-			writes, f.err = c.bucket.appendOutbox(writes, events)
+			writes, f.err = c.bucket.appendEvents(writes, events)
 		}
 		if f.err == nil {
 			f.err = f.send(ctx, c.bucket, writes)

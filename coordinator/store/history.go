@@ -23,9 +23,9 @@ import (
 // describe. The NATS server copies them from there into the history stream, which keeps them for longer.
 const (
 	historyStream = "MUSTER_HISTORY"
-	outboxPrefix  = recordPrefix + "h."
-	// maxOutboxBytes is where a commit's events are split. One event alone may be larger.
-	maxOutboxBytes = 256 << 10
+	eventsPrefix  = recordPrefix + "h."
+	// maxEventsBytes is where a commit's events are split. One event alone may be larger.
+	maxEventsBytes = 256 << 10
 	// maxPageBytes ends a Page with the message that passes it, and maxFetchBytes is about as much, compressed.
 	maxPageBytes, maxFetchBytes = 1 << 20, 384 << 10
 
@@ -46,7 +46,7 @@ func openHistory(ctx context.Context, js jetstream.JetStream, follow, asked Opti
 	settings.AllowDirect = true
 	// One subject for all, so that the stream keeps no index of them.
 	settings.Sources = []*jetstream.StreamSource{{
-		Name: recordStream, SubjectTransforms: []jetstream.SubjectTransformConfig{{Source: outboxPrefix + "*", Destination: "muster.history"}},
+		Name: recordStream, SubjectTransforms: []jetstream.SubjectTransformConfig{{Source: eventsPrefix + "*", Destination: "muster.history"}},
 	}}
 	stream, err := provision(ctx, js, settings, Options{Replicas: asked.Replicas})
 	if err != nil {
@@ -59,11 +59,11 @@ func openHistory(ctx context.Context, js jetstream.JetStream, follow, asked Opti
 	return stream, nil
 }
 
-func (b *Bucket) appendOutbox(writes []Write, events []*musterv1.HistoryEvent) ([]Write, error) {
+func (b *Bucket) appendEvents(writes []Write, events []*musterv1.HistoryEvent) ([]Write, error) {
 	for len(events) > 0 {
 		n, size := 1, events[0].SizeVT()
 		for ; n < len(events); n++ {
-			if size += events[n].SizeVT(); size > maxOutboxBytes {
+			if size += events[n].SizeVT(); size > maxEventsBytes {
 				break
 			}
 		}
@@ -71,7 +71,7 @@ func (b *Bucket) appendOutbox(writes []Write, events []*musterv1.HistoryEvent) (
 		if err != nil {
 			return nil, err
 		}
-		writes, events = append(writes, Write{Subject: outboxPrefix + b.uniqueID(), Data: s2.Encode(nil, data)}), events[n:]
+		writes, events = append(writes, Write{Subject: eventsPrefix + b.uniqueID(), Data: s2.Encode(nil, data)}), events[n:]
 	}
 	return writes, nil
 }
@@ -92,7 +92,7 @@ func (h *History) CopiedBelow(ctx context.Context, revision uint64) (uint64, err
 	if copied >= revision {
 		return revision, nil
 	}
-	next, err := h.records.GetMsg(ctx, copied+1, jetstream.WithGetMsgSubject(outboxPrefix+"*"))
+	next, err := h.records.GetMsg(ctx, copied+1, jetstream.WithGetMsgSubject(eventsPrefix+"*"))
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return revision, nil
 	}

@@ -14,9 +14,14 @@ import (
 // maxCodeBytes is well above the length of any access code.
 const maxCodeBytes = 256
 
-// AdmitMethod is the Admit of either agent.
-func AdmitMethod(start func(*musterv1.AdmitRequest, *Reply[*musterv1.AdmitResponse])) Method[*musterv1.AdmitRequest, *musterv1.AdmitResponse] {
-	return Method[*musterv1.AdmitRequest, *musterv1.AdmitResponse]{Check: checkAdmit, Start: start}
+// StartAdmit is what an agent does with a checked code, as in Method.
+type StartAdmit = func(*musterv1.AdmitRequest, *Reply[*musterv1.AdmitResponse])
+
+type admitMethod = Method[*musterv1.AdmitRequest, *musterv1.AdmitResponse]
+
+// Admit is the call of either agent. It needs no mutex.
+func Admit(ctx context.Context, c *Core, start StartAdmit, req *musterv1.AdmitRequest) (*musterv1.AdmitResponse, error) {
+	return admitMethod{Check: checkAdmit, Start: start}.One(ctx, c, req)
 }
 
 // checkAdmit denies a code that cannot be right, since a client and not the game chose it.
@@ -33,11 +38,9 @@ func checkAdmit(req *musterv1.AdmitRequest) error {
 	return nil
 }
 
-// AdmitBatch is Batch for an AdmitMethod.
-func AdmitBatch(
-	ctx context.Context, c *Core, m Method[*musterv1.AdmitRequest, *musterv1.AdmitResponse], req *musterv1.AdmitBatchRequest,
-) (*musterv1.AdmitBatchResponse, error) {
-	results, err := Batch(ctx, c, m, "requests", req.GetRequests(),
+// AdmitBatch is Admit for many players.
+func AdmitBatch(ctx context.Context, c *Core, start StartAdmit, req *musterv1.AdmitBatchRequest) (*musterv1.AdmitBatchResponse, error) {
+	results, err := Batch(ctx, c, admitMethod{Check: checkAdmit, Start: start}, "requests", req.GetRequests(),
 		func(admitted *musterv1.AdmitResponse, err *musterv1.Error) *musterv1.AdmitResult {
 			return &musterv1.AdmitResult{Admitted: admitted, Error: err}
 		})

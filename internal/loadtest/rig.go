@@ -253,8 +253,7 @@ func (r *rig) busiest() float64 {
 	return float64(most) * float64(len(r.coordinators)) / float64(all)
 }
 
-// stats adds up the counters of this process's coordinators. They go in the report, never in the audit.
-// reading is what the process and its coordinators have spent so far.
+// reading is what the process and its coordinators have spent so far. It goes in the report, never in the audit.
 type reading struct {
 	at                         time.Time
 	cpu                        time.Duration
