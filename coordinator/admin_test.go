@@ -313,3 +313,21 @@ func TestNoReplyToAnOperatorHoldsAnAccessCode(t *testing.T) {
 		}
 	})
 }
+
+func TestARestartReplacesTheConfigurationOnlyWithAFileThatHasChanged(t *testing.T) {
+	clustertest.Run(t, func(t *testing.T, c *clustertest.Cluster) {
+		applied, edited := pairs+"# applied\n", pairs+"# edited\n"
+		for i, start := range []struct{ file, want, apply string }{
+			{pairs, pairs, applied}, {pairs, applied, applied}, {edited, edited, edited}, {pairs, pairs, pairs},
+		} {
+			worker := c.Coordinator(coordinator.Options{Config: []byte(start.file), ReplaceConfig: true})
+			if got := operate(t, worker.Admin().GetConfig, &musterv1.GetConfigRequest{}).Yaml; got != start.want {
+				t.Errorf("start %d has the configuration %q", i, got)
+			}
+			operate(t, worker.Admin().ApplyConfig, &musterv1.ApplyConfigRequest{Yaml: start.apply})
+			if err := worker.Stop(); err != nil {
+				t.Fatal(err)
+			}
+		}
+	})
+}

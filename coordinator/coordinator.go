@@ -40,7 +40,7 @@ type Options struct {
 	ID string
 	// Config is the YAML to store if the cluster has none. The default is the built-in modes.
 	Config []byte
-	// ReplaceConfig stores Config even if the cluster has another.
+	// ReplaceConfig stores Config even if the cluster has another, unless the last such start had the same Config.
 	ReplaceConfig bool
 	// Rules are the plug-ins that modes name under `custom`.
 	Rules map[string]match.Rule

@@ -99,17 +99,22 @@ func (c *Coordinator) checkConfig(text []byte) error {
 // storeInitialConfig gives a new cluster its configuration. After that the cluster's is the one that counts.
 func (c *Coordinator) storeInitialConfig(ctx context.Context) error {
 	stored, version, err := c.store.Config.Get(ctx)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case version != 0 && (c.opts.Config == nil || bytes.Equal(stored, c.opts.Config)):
-		return nil
-	case version != 0 && !c.opts.ReplaceConfig:
-		c.log.Warn("using the cluster's configuration, which differs from the one given; change it with `muster apply`", "config", version)
-		return nil
 	}
-	_, err = c.store.Config.Replace(ctx, c.initialConfig(), version)
-	return err
+	// A restart with the same file must not undo what was applied since, and fail the tickets that rest on it.
+	edited := c.opts.ReplaceConfig && c.opts.Config != nil && !c.store.Config.StartedWith(c.opts.Config)
+	switch {
+	case version != 0 && (c.opts.Config == nil || bytes.Equal(stored, c.opts.Config)):
+	case version != 0 && !edited:
+		c.log.Warn("using the cluster's configuration, which differs from the one given; change it with `muster apply`", "config", version)
+	default:
+		_, err = c.store.Config.Replace(ctx, c.initialConfig(), version)
+	}
+	if err != nil || !edited {
+		return err
+	}
+	return c.store.Config.SetStartedWith(ctx, c.opts.Config)
 }
 
 // refreshRules takes up a newer configuration. A coordinator that cannot read it must stop, not disagree.

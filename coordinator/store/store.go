@@ -108,7 +108,7 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Store, error) {
 		return nil, err
 	}
 	return &Store{
-		Records: bucket, Queue: &Queue{js: js, stream: queue}, Config: &ConfigBucket{config},
+		Records: bucket, Queue: &Queue{js: js, stream: queue}, Config: &ConfigBucket{config, js, made},
 		History: &History{js: js, stream: history, records: records},
 	}, nil
 }
