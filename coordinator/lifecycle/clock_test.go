@@ -37,7 +37,12 @@ func TestAWaitDoesNotFallWhenACoordinatorThatIsBehindTakesTheNextStep(t *testing
 		func() { s.Resume(key, 1, true) },
 		func() { claim("second", 1) },
 	} {
-		step()
+		if step(); i == 0 {
+			// The next step may already be on its way when a view is made.
+			if wait := lifecycle.TicketView(s.Tx, key, 7050).Ticket.WaitSeconds; wait != 6 {
+				t.Errorf("a later view of the returned ticket shows a wait of %g s", wait)
+			}
+		}
 		if ticket := lifecycle.TicketView(s.Tx, key, s.Now).Ticket; ticket.WaitSeconds != 6 || ticket.Requeues != 1 {
 			t.Errorf("after step %d: %v", i, ticket)
 		}

@@ -28,7 +28,11 @@ func TicketView(r record.Reader, key record.Key, now int64) *wirev1.TicketView {
 		return nil
 	}
 	until := t.LeftAt
-	if t.Phase == queued || t.Phase == returned {
+	switch {
+	case t.Phase == returned && t.Reason != musterv1.Reason_REASON_MOVED:
+		// Its game is told this wait, and a step from just before now may be on its way to end it.
+		until = waitedUntil(t, t.Written)
+	case t.Phase == queued || t.Phase == returned:
 		until = waitedUntil(t, now)
 	}
 	ticket := &musterv1.Ticket{
