@@ -10,6 +10,7 @@ import (
 
 	"github.com/mustermm/muster/coordinator/fleet"
 	"github.com/mustermm/muster/coordinator/shard"
+	"github.com/mustermm/muster/internal/wire"
 	storev1 "github.com/mustermm/muster/proto/muster/store/v1"
 	musterv1 "github.com/mustermm/muster/proto/muster/v1"
 )
@@ -99,7 +100,8 @@ func (a Admin) GetDemand(ctx context.Context, _ *musterv1.GetDemandRequest) (*mu
 			}
 		}
 		for _, group := range status.Fleet {
-			if group.Region == region && group.Role == musterv1.ServerRole_SERVER_ROLE_ARENA && group.State == musterv1.ServerState_SERVER_STATE_OPEN {
+			open := group.Role == musterv1.ServerRole_SERVER_ROLE_ARENA && group.State == musterv1.ServerState_SERVER_STATE_OPEN
+			if open && group.Region == region && !wire.Simulated(group.Build) {
 				demand.FreeSlots += max(0, group.Capacity-group.Used)
 			}
 		}
@@ -113,7 +115,8 @@ func (a Admin) ListServers(ctx context.Context, req *musterv1.ListServersRequest
 	return serve(ctx, a, func(ctx context.Context, out *musterv1.ListServersResponse) error {
 		servers, err := onLoop(ctx, a.c, a.c.fleet.Servers)
 		servers = slices.DeleteFunc(servers, func(s *musterv1.ServerStatus) bool {
-			public := s.Role == musterv1.ServerRole_SERVER_ROLE_LOBBY && s.State == musterv1.ServerState_SERVER_STATE_OPEN && !s.Private && s.Address != ""
+			public := s.Role == musterv1.ServerRole_SERVER_ROLE_LOBBY && s.State == musterv1.ServerState_SERVER_STATE_OPEN && !s.Private &&
+				s.Address != "" && !wire.Simulated(s.Build)
 			return s.Id <= req.After || req.Public && !public ||
 				cmp.Or(req.Role, s.Role) != s.Role || cmp.Or(req.Region, s.Region) != s.Region || cmp.Or(req.Build, s.Build) != s.Build
 		})

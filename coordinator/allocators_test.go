@@ -423,6 +423,7 @@ func TestARegisteredServerGetsNobodyBeforeItIsReadyAndMeanwhileThereIsDemand(t *
 				t.Fatalf("got %v, want %d, %d and %d", d, starved, waiting, free)
 			}
 		}
+		newPeer(t, c, "pretend", &wirev1.Register{Role: wirev1.Role_ROLE_ARENA, Capacity: 9, Build: "simulated-run"})
 		lobby.call(duel("ana"), duel("ben"), enqueue("cat", "duel", 2900, "cat"))
 		demandIs(3, 3, 0)
 		arena := &peer{t: t, nc: c.Connect(), id: "arena", target: wire.AnyCoordinator}
@@ -442,7 +443,9 @@ func TestARegisteredServerGetsNobodyBeforeItIsReadyAndMeanwhileThereIsDemand(t *
 
 func TestAServerBrowserSeesOnlyOpenPublicLobbies(t *testing.T) {
 	inWorld(t, coordinator.Options{}, func(t *testing.T, w world) {
-		for id, reg := range map[string]*wirev1.Register{"new": {Build: "2"}, "private": {Private: true}, "closing": {Draining: true}, "silent": {}} {
+		for id, reg := range map[string]*wirev1.Register{
+			"new": {Build: "2"}, "private": {Private: true}, "closing": {Draining: true}, "silent": {}, "fake": {Build: "simulated-run"},
+		} {
 			reg.Role, reg.Capacity = wirev1.Role_ROLE_LOBBY, 50
 			if p := newPeer(t, w.Cluster, id, reg); id == "silent" {
 				p.die()
