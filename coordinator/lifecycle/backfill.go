@@ -171,6 +171,8 @@ func Fillable(server *storev1.Server) bool {
 // Rejoin finds the running match that a player has a seat in. The caller must have checked the player's proof.
 // Only a proof that outlasts the earlier ones gives the seat a new code, or a delayed try would spoil a later one's.
 func (s *Step) Rejoin(player string, proofExpiry int64) (*wirev1.Route, error) {
+	// Only the match is written, and by an old copy of the player it can be one that they have left for another.
+	s.Tx.Confirm(record.PlayerKey(player))
 	key, t := s.latestTicket(player)
 	var m *storev1.Match
 	if t.GetMatch() != "" {
